@@ -23,7 +23,7 @@ def accuracies(work: Path, name: str) -> dict[str, dict[int, float]]:
     """Percent right on the test split, by row of the table and then by run."""
     rows: dict[str, dict[int, float]] = {}
     for path in sorted(work.glob(f"{name}.*.default.npz")):
-        run, cascade = int(path.name.split(".")[1]), read_model(path.with_suffix("")).manifest.cascade
+        run, cascade = int(path.name.split(".")[1]), read_model(path.with_suffix("")).cascade
         logits, labels = (np.load(path)[key] for key in ("logits", "labels"))
         said = {"default": answers(cascade, logits), "primary": logits[0].argmax(axis=1)}
         for variant in SINGLES:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from .cascade import Cascade, Floats, Indices, Logits, exact_alpha, margin, softmax
+from .stack import Stack
 
 # Within this range an early exit is exact, and the complements can still overturn a close call.
 PRIMARY_WEIGHTS = (0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
@@ -32,16 +33,19 @@ def balanced_accuracy(probabilities: Floats, labels: Indices) -> float:
     return float((class_weights(labels) * (probabilities.argmax(axis=1) == labels)).sum())
 
 
-def balanced_loss(probabilities: Floats, labels: Indices) -> float:
-    """Cross-entropy against Platt's targets, which grant that the next image may be an error.
+def platt_targets(labels: Indices, classes: int) -> Floats:
+    """Targets that grant that the next image may be an error.
 
     With plain labels, a small set without errors would drive every probability to 0 or 1.
     """
-    logs = np.log(np.maximum(probabilities, 1e-300))
-    own = logs[np.arange(len(labels)), labels]
-    others = (logs.sum(axis=1) - own) / (logs.shape[1] - 1)
     doubt = 1 / (len(labels) + 2)
-    return float(-(class_weights(labels) * ((1 - doubt) * own + doubt * others)).sum())
+    return np.where(labels[:, None] == np.arange(classes), 1 - doubt, doubt / (classes - 1))
+
+
+def balanced_loss(probabilities: Floats, labels: Indices) -> float:
+    """Cross-entropy against Platt's targets."""
+    logs = np.log(np.maximum(probabilities, 1e-300))
+    return float(-(class_weights(labels) * (platt_targets(labels, logs.shape[1]) * logs).sum(axis=1)).sum())
 
 
 def fit_temperature(logits: Logits, labels: Indices) -> float:
@@ -74,6 +78,22 @@ def fit_cascade(logits: Logits, labels: Indices, weights: Sequence[float] | None
         loss = balanced_loss(cascade.replay(logits).probabilities, labels)
         losses.setdefault(cascade, loss * (1 - _PRICE_OF_SHARPENING * np.log2(factor)))
     return min(losses, key=losses.__getitem__)
+
+
+def fit_average(logits: Logits, labels: Indices, weights: Sequence[float]) -> Cascade:
+    """For independent members, of which none leads: each gets its own temperature, and the weights stay."""
+    temperatures = tuple(fit_temperature(member, labels) for member in logits)
+    return replace(uncalibrated(weights, logits.shape[2]), temperatures=temperatures)
+
+
+def refit(cascade: Cascade, independent: bool, logits: Logits, labels: Indices) -> Cascade:
+    """A cascade of the same kind for other images, with no offset. A stack only gets a new temperature."""
+    if cascade.stack:
+        temperature = fit_temperature(cascade.stack.logits(cascade.without_offset(logits)), labels)
+        return replace(
+            cascade, offset=(0.0,) * logits.shape[2], stack=Stack(cascade.stack.layer / temperature)
+        )
+    return fit_average(logits, labels, cascade.weights) if independent else fit_cascade(logits, labels)
 
 
 def fit_uncertain(probabilities: Floats, labels: Indices) -> float:

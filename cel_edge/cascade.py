@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .stack import Stack
+
 Floats = NDArray[np.float64]
 Logits = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
@@ -44,12 +46,16 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Cascade:
-    """Weights and temperatures are by member, the primary first. With `alpha` None, every member runs."""
+    """Weights and temperatures are by member, the primary first. With `alpha` None, every member runs.
+
+    A `stack` takes the place of the weighted sum, and goes with no `alpha`.
+    """
 
     weights: tuple[float, ...]
     temperatures: tuple[float, ...]
     offset: tuple[float, ...]
     alpha: float | None
+    stack: Stack | None = None
 
     @property
     def exact(self) -> bool:
@@ -66,11 +72,20 @@ class Cascade:
         early_exit = margins >= (np.inf if self.alpha is None else self.alpha)
         if not early_exit.all():
             hard = np.flatnonzero(~early_exit)
-            total = self.weights[0] * probabilities[hard]
-            for member, logits in enumerate(ask_complements(hard), start=1):
-                total += self.weights[member] * self.probabilities(member, logits)
+            complements = ask_complements(hard)
+            if self.stack:
+                outputs = self.without_offset(np.stack([primary[hard], *complements]))
+                total = softmax(self.stack.logits(outputs) + self.offset)
+            else:
+                total = self.weights[0] * probabilities[hard]
+                for member, logits in enumerate(complements, start=1):
+                    total += self.weights[member] * self.probabilities(member, logits)
             probabilities[hard] = total
         return Outcome(probabilities, margins, early_exit)
+
+    def without_offset(self, logits: Logits) -> Floats:
+        """Every member's probabilities as a stack takes them: members × images × classes."""
+        return softmax(np.divide(logits, np.reshape(self.temperatures, (-1, 1, 1)), dtype=np.float64))
 
     def replay(self, logits: Logits) -> Outcome:
         """`run` on logits that are already known for every member: members × images × classes."""

@@ -53,7 +53,9 @@ class Classifier:
             raise SettingError(f"alpha must be from 0 to 1, not {alpha}")
         self.model, self.classes = model, model.manifest.classes
         self.threads, self.keep_unfamiliar = thread_count(threads), keep_unfamiliar
-        self.cascade = model.manifest.cascade
+        self.cascade = model.cascade
+        if self.cascade.stack and alpha is not None:
+            raise SettingError("a stacked model always runs every member, so it takes no alpha")
         if full or alpha is not None:
             self.cascade = replace(self.cascade, alpha=alpha)
         if not self.cascade.exact:

@@ -17,6 +17,7 @@ def inspect(classifier: Classifier) -> dict[str, Any]:
         "classes": list(manifest.classes),
         "alpha": classifier.cascade.alpha,
         "exact": classifier.cascade.exact,
+        "stacked": manifest.stack is not None,
         "offset": list(manifest.offset),
         "uncertain_below": manifest.uncertain_below,
         "members": [

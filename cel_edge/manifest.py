@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from .cascade import Cascade
 from .errors import ModelError
 
 FORMAT = 1
@@ -18,6 +17,7 @@ FileName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_][A-Za-z0-9_.-]*\Z", max_l
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[float, Meta(ge=1e-6, le=1e12)]
+Method = Literal["complementary", "average", "stacked"]
 
 
 class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -62,6 +62,7 @@ class Training(_Section, frozen=True):
     held_out: bytes  # a bit for each of them, set if it was validation data
     run: Sha256  # of the data and the settings together
     subsets: tuple[tuple[int, ...], ...]  # the size of each member's X_i, by class
+    method: Method = "complementary"
 
 
 class Manifest(_Section, frozen=True, kw_only=True):
@@ -74,6 +75,7 @@ class Manifest(_Section, frozen=True, kw_only=True):
     unfamiliar: Unfamiliar | None = None
     heatmaps: tuple[HashedFile, ...] | None = None
     self_test: SelfTest | None = None
+    stack: HashedFile | None = None
     training: Training | None = None
 
     def __post_init__(self) -> None:
@@ -87,25 +89,13 @@ class Manifest(_Section, frozen=True, kw_only=True):
             raise ValueError("the primary must take pixels")
         if self.heatmaps is not None and len(self.heatmaps) != len(self.members):
             raise ValueError("`heatmaps` must have a file for each member")
-
-    @property
-    def cascade(self) -> Cascade:
-        weights = tuple(member.weight for member in self.members)
-        return Cascade(weights, tuple(member.temperature for member in self.members), self.offset, self.alpha)
-
-    def with_cascade(self, cascade: Cascade) -> "Manifest":
-        members = tuple(
-            msgspec.structs.replace(member, weight=weight, temperature=temperature)
-            for member, weight, temperature in zip(
-                self.members, cascade.weights, cascade.temperatures, strict=True
-            )
-        )
-        return msgspec.structs.replace(self, members=members, offset=cascade.offset, alpha=cascade.alpha)
+        if self.stack and self.alpha is not None:
+            raise ValueError("with a `stack` every member runs, so `alpha` must be null")
 
     def files(self) -> Iterator[HashedFile]:
         yield from self.members
         yield from self.heatmaps or ()
-        yield from (section for section in (self.unfamiliar, self.self_test) if section)
+        yield from (section for section in (self.unfamiliar, self.self_test, self.stack) if section)
 
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"

@@ -7,18 +7,24 @@ import shutil
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from .cascade import Cascade
 from .errors import ModelError, OutputError, writing
-from .manifest import Manifest, parse_manifest
+from .manifest import HashedFile, Manifest, parse_manifest
+from .stack import Stack
 
 MANIFEST = "manifest.json"
 CARD = "README.md"
+_STACK = "stack.npy"
 
 _OUR_NAMES = re.compile(
     r"manifest\.json|README\.md|(primary|complement-\d+)(\.heatmap)?\.onnx|unfamiliar\.npy|self-test\.npz"
-    r"|\.DS_Store"
+    r"|stack\.npy|\.DS_Store"
 )
 
 StrPath = str | os.PathLike[str]
@@ -40,6 +46,32 @@ class Model:
     def hash(self) -> str:
         """A short name for this model's exact content: the manifest holds every file's hash."""
         return sha256(self.files.get(MANIFEST) or self.manifest.encode())[:12]
+
+    @cached_property
+    def cascade(self) -> Cascade:
+        manifest, members, stack = self.manifest, self.manifest.members, None
+        if manifest.stack:
+            try:
+                stack = Stack.decode(self.files[manifest.stack.file], len(members), len(manifest.classes))
+            except (ValueError, EOFError, MemoryError) as error:
+                raise ModelError(
+                    f"{self.folder / manifest.stack.file}: not a valid stack ({error})"
+                ) from error
+        weights, temperatures = zip(*((member.weight, member.temperature) for member in members), strict=True)
+        return Cascade(weights, temperatures, manifest.offset, manifest.alpha, stack)
+
+    def with_cascade(self, cascade: Cascade, uncertain_below: float) -> "Model":
+        members = zip(self.manifest.members, cascade.weights, cascade.temperatures, strict=True)
+        files = {_STACK: cascade.stack.encode()} if cascade.stack else {}
+        manifest = replace(
+            self.manifest,
+            members=tuple(replace(member, weight=weight, temperature=t) for member, weight, t in members),
+            offset=cascade.offset,
+            alpha=cascade.alpha,
+            uncertain_below=uncertain_below,
+            stack=HashedFile(_STACK, sha256(files[_STACK])) if files else None,
+        )
+        return self.changed(manifest, files)
 
     def changed(self, manifest: Manifest, files: Mapping[str, bytes]) -> "Model":
         """This model with another manifest and with `files` added or replaced."""

@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from . import operating_point
-from .calibration import balanced_accuracy, describe_referral, fit_cascade, fit_uncertain
+from .calibration import balanced_accuracy, describe_referral, fit_uncertain, refit
 from .cascade import Cascade, Indices, Logits
 from .classifier import Classifier
 from .data_settings import DataSettings
@@ -60,6 +59,8 @@ def tune(
         if rate is not None and not 0 < rate < 1:
             raise SettingError(f"{name} must lie between 0 and 1, not {rate}")
     original = read_model(model)
+    if may_differ is not None and original.cascade.stack:
+        raise SettingError(f"{model}: is stacked, so it always runs every member and has no α to lower")
     classifier = Classifier(original, device=options.device, threads=options.threads)
     classes, target = classifier.classes, None
     if sensitivity:
@@ -81,20 +82,21 @@ def tune(
         classifier, samples, options.read_options, progress, summaries=bool(classifier.familiarity)
     )
     logits = scores.logits[:, fitted]
-    cascade, shortfalls = _operating_point(logits, labels, clusters[fitted], classes, target, may_differ)
+    training = original.manifest.training
+    cascade = refit(original.cascade, bool(training and training.method == "average"), logits, labels)
+    cascade, shortfalls = _operating_point(
+        cascade, logits, labels, clusters[fitted], classes, target, may_differ
+    )
     if balanced_accuracy(logits[0], labels) < 1 / len(classes):
         raise DataError(f"{data}: the model does worse than chance on these images; check their labels")
     for shortfall in shortfalls:
         progress.note(shortfall)
     uncertain_below = fit_uncertain(cascade.replay(logits).probabilities, labels)
-    manifest = msgspec.structs.replace(
-        original.manifest.with_cascade(cascade), uncertain_below=uncertain_below
-    )
-    tuned = original.changed(manifest, {})
+    tuned = original.with_cascade(cascade, uncertain_below)
     if classifier.familiarity:
         tuned = with_familiarity(tuned, samples, scores.summaries, clusters, progress)
 
-    lines = _measure(original.manifest.cascade, cascade, uncertain_below, logits, labels, classes, target)
+    lines = _measure(original.cascade, cascade, uncertain_below, logits, labels, classes, target)
     lines.insert(1, caveat)
     write_model(tuned, derived_card("Tuned", original, lines + shortfalls), Path(output), overwrite)
     return Tuning(tuned.hash, cascade, uncertain_below, not shortfalls, tuple(lines))
@@ -110,6 +112,8 @@ def _choose_images(manifest: Manifest, found: Survey, progress: Progress) -> tup
     if held_out is None:
         caveat = "If the model trained on any of them, it is now too sure of itself, and no target holds."
         return familiar, np.arange(len(familiar)), caveat
+    if manifest.stack:
+        raise DataError("this set's held-out images fitted the model's stacked layer; tune on other images")
     caveat = "They are the images that training held out, since this is the model's training set."
     return familiar, np.flatnonzero(np.isin(familiar, held_out)), caveat
 
@@ -124,6 +128,7 @@ def _check_enough(labels: Indices, classes: tuple[str, ...], progress: Progress)
 
 
 def _operating_point(
+    cascade: Cascade,
     logits: Logits,
     labels: Indices,
     patients: Indices,
@@ -132,7 +137,7 @@ def _operating_point(
     may_differ: float | None,
 ) -> tuple[Cascade, list[str]]:
     """The cascade, and a sentence for each target that the data is too little to promise."""
-    cascade, shortfalls = fit_cascade(logits, labels), []
+    shortfalls = []
     positives, misses = np.zeros(len(labels), bool), None
     if target:
         wanted, rate = target

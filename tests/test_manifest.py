@@ -75,5 +75,5 @@ def test_any_manifest_is_refused_or_sound_and_survives_a_round_trip(text):
     except ModelError:
         return
     assert parse_manifest(manifest.encode(), "m") == manifest
-    assert sum(manifest.cascade.weights) == pytest.approx(1, abs=1e-5)
+    assert sum(member.weight for member in manifest.members) == pytest.approx(1, abs=1e-5)
     assert not any(set(entry.file) & set("/\\:") for entry in manifest.files())

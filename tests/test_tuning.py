@@ -33,7 +33,7 @@ def test_a_new_site_becomes_familiar_without_retraining(trained, site, tmp_path,
     assert np.mean([result.status == "unfamiliar" for result in predictions(tmp_path / "new", later)]) < 0.05
     old, new = read_model(trained), read_model(tmp_path / "new")
     assert [m.sha256 for m in new.manifest.members] == [m.sha256 for m in old.manifest.members]
-    assert new.manifest.cascade.exact
+    assert new.cascade.exact
     assert loss(tmp_path / "new", site) < loss(trained, site)
     assert (trained / "README.md").read_text() in (tmp_path / "new" / "README.md").read_text()
 
@@ -60,9 +60,7 @@ def test_its_own_training_set_is_fitted_only_where_it_was_held_out(trained, trai
     for index, path in enumerate(sorted(renamed.glob("*/*"), reverse=True)):
         path.rename(path.with_name(f"{index}.png"))
     result = tune(trained, renamed, tmp_path / "new")
-    assert result.cascade.temperatures == pytest.approx(
-        read_model(trained).manifest.cascade.temperatures, rel=0.01
-    )
+    assert result.cascade.temperatures == pytest.approx(read_model(trained).cascade.temperatures, rel=0.01)
 
 
 def test_the_test_split_is_never_fitted_on(trained, site, other_set, tmp_path):

@@ -26,7 +26,7 @@ def train(
 
     `settings` are the fields of `Settings`, which are also the options of `cel-edge train`.
     """
-    if not all(map(find_spec, ("torch", "timm", "onnx", "onnxscript"))):
+    if not all(map(find_spec, ("torch", "timm", "onnx", "onnxscript", "sklearn"))):
         raise MissingExtraError(needs_extra("training", "train"))
     from .pipeline import run  # only here, so that the command line lists `train` without PyTorch
 

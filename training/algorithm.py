@@ -33,6 +33,16 @@ def train_ensemble(
     return members, subsets
 
 
+def train_independent(
+    samples: Indices, count: int, fit: Callable[[Sequence[Member], Indices], Member]
+) -> tuple[list[Member], list[Indices]]:
+    """The plain ensemble, which Algorithm 1 is set against: every member trains on everything."""
+    members: list[Member] = []
+    for _ in range(count):
+        members.append(fit(members, samples))
+    return members, [samples] * count
+
+
 def low_margin(samples: Indices, margins: Floats, threshold: float) -> Indices:
     """The paper's X_i."""
     return samples[margins <= threshold]

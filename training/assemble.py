@@ -34,16 +34,16 @@ def assemble(
     for index, member in enumerate(trainer.progress.track(fitted, "Exporting", len(fitted))):
         network = member.network.cpu().to(memory_format=torch.contiguous_format).eval().requires_grad_(False)
         source: PixelInput | str = member.schedule.input
-        pixels = torch.from_numpy(trainer.cache[member.schedule.input][rows])
+        pixels = torch.from_numpy(trainer.feed.cache[member.schedule.input][rows])
         last_map = network.last_map(plain_images(pixels))
         inputs, expected = {"pixels": pixels}, {LOGITS: network(plain_images(pixels)), LAST_MAP: last_map}
         graph: torch.nn.Module
         if index == 0:
-            graph = PrimaryGraph(network, trainer.trunk, pixels)
+            graph = PrimaryGraph(network, trainer.feed.trunk, pixels)
             expected = dict(zip(PrimaryGraph.outputs, graph(pixels), strict=True)) | expected
             features = expected[FEATURES]
         elif member.schedule.tail_only:
-            graph = TailGraph(network, trainer.trunk, member.schedule.input)
+            graph = TailGraph(network, trainer.feed.trunk, member.schedule.input)
             source, inputs = FEATURES, {FEATURES: features}
         else:
             graph = ComplementGraph(network)
@@ -71,7 +71,7 @@ def assemble(
         heatmaps=tuple(heatmaps) if heatmaps else None,
         training=training,
     )
-    return with_self_test(Model(manifest.with_cascade(uncalibrated(weights, len(classes))), files))
+    return with_self_test(Model(manifest, files).with_cascade(uncalibrated(weights, len(classes)), 0.0))
 
 
 def _export_heatmap(network: Network, name: str, last_map: Tensor, logits: Tensor) -> bytes:

@@ -1,9 +1,10 @@
 """Calibrate an exported model. It runs through the runtime, so what is calibrated is what will run."""
 
-import msgspec
+from dataclasses import replace
+
 import numpy as np
 
-from cel_edge.calibration import fit_cascade, fit_uncertain
+from cel_edge.calibration import fit_average, fit_cascade, fit_uncertain
 from cel_edge.cascade import Indices, Logits
 from cel_edge.classifier import Classifier
 from cel_edge.datasets import TrainingSet, class_indices
@@ -14,6 +15,7 @@ from cel_edge.scoring import score
 
 from .plan import Plan
 from .settings import Settings
+from .stacking import fit_stack
 
 _MOST_FAMILIAR = 20_000  # images, beyond which their statistics hardly change
 
@@ -29,12 +31,18 @@ def score_validation(
     )
 
 
-def with_thresholds(model: Model, plan: Plan, logits: Logits, labels: Indices) -> Model:
-    cascade = model.manifest.cascade if plan.paper else fit_cascade(logits, labels, plan.weights)
-    below = fit_uncertain(cascade.replay(logits).probabilities, labels)
-    return model.changed(
-        msgspec.structs.replace(model.manifest.with_cascade(cascade), uncertain_below=below), {}
-    )
+def with_thresholds(model: Model, plan: Plan, logits: Logits, labels: Indices, patients: Indices) -> Model:
+    if plan.paper:
+        cascade = model.cascade
+    elif plan.method == "complementary":
+        cascade = fit_cascade(logits, labels, plan.weights)
+    else:
+        cascade = fit_average(logits, labels, model.cascade.weights)
+    probabilities = cascade.replay(logits).probabilities
+    if plan.method == "stacked":
+        stack, probabilities = fit_stack(cascade.without_offset(logits), labels, patients)
+        cascade = replace(cascade, alpha=None, stack=stack)
+    return model.with_cascade(cascade, fit_uncertain(probabilities, labels))
 
 
 def with_familiar_images(model: Model, data: TrainingSet, settings: Settings, progress: Progress) -> Model:

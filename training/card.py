@@ -9,19 +9,26 @@ from .plan import Plan
 from .settings import RANDOM_WEIGHTS, Settings
 from .summary import Summary
 
+_METHODS = {
+    "complementary": "A Complementary Ensemble of",
+    "average": "The average of independently trained copies of",
+    "stacked": "A softmax layer over independently trained copies of",
+}
+
 
 def model_card(settings: Settings, plan: Plan, summary: Summary) -> str:
     sizes = f"The primary sees {plan.primary.input.size} px"
-    if plan.thresholds:
+    if plan.members > 1:
         closer = f"see {plan.complement.input.size} px"
         sizes += f", and the complements {'are tails on its trunk' if plan.complement.tail_only else closer}"
+    later = "the low-margin part of the one before" if plan.thresholds else "the same"
     parts = [
         f"# Model {summary.model}",
-        f"A Complementary Ensemble of `{plan.backbone}`. {sizes}. It was made with:",
+        f"{_METHODS[plan.method]} `{plan.backbone}`. {sizes}. It was made with:",
         f"    {printable(shlex.join(_command(settings)))}",
         "## Data",
         _table(summary.subset_table()),
-        "X_0 is the primary's training set, and each later X_i the low-margin part of the one before. "
+        f"X_0 is the primary's training set, and each later X_i {later}. "
         "Record the licences of the images and of the pretrained weights here before you share the model.",
         "## Results",
         _table(summary.result_table()),

@@ -7,6 +7,7 @@ import click
 
 from cel_edge.cli.options import data_options, model_output, numbers
 from cel_edge.cli.terminal import TerminalProgress, show, show_table
+from cel_edge.manifest import Method
 from cel_edge.memory import keep_freed_memory
 
 from . import train as train_model
@@ -16,6 +17,7 @@ from .settings import (
     RANDOM_WEIGHTS,
     SMALL_CNN,
     Augment,
+    Freeze,
     Layers,
     Recipe,
     Settings,
@@ -45,19 +47,30 @@ def _names(text: str) -> list[str]:
 )
 @click.option("--classes", type=_names, metavar="A,B,..", help="That checkpoint's classes, in its order.")
 @click.option(
+    "--method",
+    type=click.Choice(get_args(Method)),
+    default=Settings.method,
+    help="`average` and `stacked` train each member on its own, and always run them all.",
+)
+@click.option(
     "--recipe",
     type=click.Choice(get_args(Recipe)),
     default=Settings.recipe,
     help="`paper` is the literal Algorithm 1.",
 )
 @click.option(
-    "--complements", type=int, metavar="N", default=Settings.complements, help="The length of the chain."
+    "--complements", type=int, metavar="N", default=Settings.complements, help="Members after the primary."
 )
 @click.option(
     "--layers",
     type=click.Choice(get_args(Layers)),
     default=Settings.layers,
     help="What a complement fine-tunes.",
+)
+@click.option(
+    "--freeze",
+    type=click.Choice(get_args(Freeze)),
+    help="The first layers, which no member trains.  [default: stem, if they are pretrained]",
 )
 @click.option("--epochs", type=int, metavar="N", help="For each member.  [default: by the size of the set]")
 @click.option("--size", type=int, metavar="PX", help="The primary's input.  [default: by the backbone]")

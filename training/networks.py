@@ -14,6 +14,8 @@ from cel_edge.manifest import PixelInput
 
 from .settings import RANDOM_WEIGHTS, SMALL_CNN
 
+_DROPOUT = 0.2  # before a pretrained backbone's new classifier
+
 
 class SmallCnn(nn.Module):
     """The paper's three convolutions, hidden dense layer and two dropouts, with timm's interface.
@@ -111,7 +113,7 @@ def backbone_config(name: str) -> Any:
 
 
 def build_network(
-    name: str, weights: str | os.PathLike[str] | None, classes: int, spec: PixelInput
+    name: str, weights: str | os.PathLike[str] | None, classes: int, spec: PixelInput, gentle: bool = False
 ) -> Network:
     """`weights` is a file, "random", or None for the backbone's pretrained ones from Hugging Face."""
     if name == SMALL_CNN:
@@ -120,6 +122,8 @@ def build_network(
         return Network(SmallCnn(classes, spec), [0.5], [0.25], spec.channels)
     config = backbone_config(name)
     arguments: dict[str, Any] = {"img_size": spec.size} if config.fixed_input_size else {}
+    if gentle:
+        arguments["drop_rate"] = _DROPOUT
     if weights not in (None, RANDOM_WEIGHTS):
         arguments["pretrained_cfg_overlay"] = {"file": os.fspath(weights or ""), "custom_load": False}
     try:

@@ -1,36 +1,25 @@
 """A whole training run: labelled images in, model folder out."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-import msgspec
-import numpy as np
 import torch
 
-from cel_edge.cascade import Indices
-from cel_edge.datasets import TrainingSet, class_indices, prepare_training, read_labelled
-from cel_edge.errors import DataError, OutputError, SettingError, TrainingError
+from cel_edge.datasets import prepare_training, read_labelled
+from cel_edge.errors import DataError, OutputError, SettingError
 from cel_edge.held_out import record_held_out
 from cel_edge.manifest import Training
-from cel_edge.model import MANIFEST, Model, StrPath, check_destination, read_model, sha256, write_model
+from cel_edge.model import MANIFEST, Model, StrPath, check_destination, read_model, sha256
 from cel_edge.progress import Progress
 
-from .algorithm import guarded_low_margin, low_margin, train_ensemble
-from .assemble import assemble
-from .cache import map_pixels, write_pixels
-from .calibrate import score_validation, with_familiar_images, with_thresholds
-from .card import model_card
-from .checkpoint import check_class_order, checkpoint_channels, load_primary
+from .calibrate import score_validation
+from .checkpoint import checkpoint_channels
 from .device import choose_device, own_torch_state
-from .fit import Fitted, Trainer
-from .networks import build_network
-from .plan import Plan, make_plan
+from .job import Job
+from .plan import make_plan
 from .ranks import Ranks, join_ranks
 from .settings import RANDOM_WEIGHTS, Settings
 from .summary import Summary, summarise
-from .trunk import find_trunk
 from .workspace import Workspace
 
 
@@ -72,85 +61,6 @@ def run(
     return summary
 
 
-@dataclass(frozen=True)
-class Job:
-    settings: Settings
-    data: TrainingSet
-    plan: Plan
-    record: Training
-    device: torch.device
-    ranks: Ranks
-    progress: Progress
-
-    def trainer(self, workspace: Workspace) -> Trainer:
-        """Build the starting network and cache the images."""
-        settings, data, plan = self.settings, self.data, self.plan
-        if settings.primary:
-            start = load_primary(plan.backbone, settings, data.classes, plan.primary.input)
-        else:
-            start = build_network(plan.backbone, settings.weights, len(data.classes), plan.primary.input)
-        trunk, count = find_trunk(start, plan.primary.input), len(data.train)
-        self.progress.note(
-            f"Training {plan.backbone} on {self.device.type}: {count:,} images, and "
-            f"{len(data.validation):,} for validation"
-        )
-        samples = [data.survey.samples[row] for row in (*data.train, *data.validation)]
-        inputs = {plan.primary.input, *[plan.complement.input] * len(plan.thresholds)}
-        self.ranks.gather(None)  # every rank has looked at the old workspace
-        if self.ranks.leader:
-            workspace.open(self.record.run)
-            write_pixels(
-                samples, inputs, workspace.folder, settings.read_options, settings.threads, self.progress
-            )
-        self.ranks.gather(None)
-        return Trainer(
-            plan=plan,
-            start=start,
-            trunk=trunk,
-            cache=map_pixels(inputs, workspace.folder),
-            labels=class_indices(samples, data.classes),
-            train=np.arange(count),
-            validation=np.arange(count, len(samples)),
-            device=self.device,
-            workspace=workspace,
-            progress=self.progress,
-            ranks=self.ranks,
-        )
-
-    def train(self, workspace: Workspace) -> tuple[Trainer, list[Fitted], list[Indices]]:
-        trainer = self.trainer(workspace)
-        if self.settings.primary:
-            check_class_order(
-                trainer.fit([], trainer.train).probabilities,
-                trainer.labels[trainer.validation],
-                self.data.classes,
-            )
-        select = low_margin if self.plan.paper else partial(guarded_low_margin, trainer.labels)
-        return trainer, *train_ensemble(
-            trainer.train, self.plan.thresholds, trainer.fit, trainer.margins, select
-        )
-
-    def publish(
-        self, trainer: Trainer, members: list[Fitted], subsets: list[Indices], folder: Path, overwrite: bool
-    ) -> Summary:
-        """Export, calibrate and write the model."""
-        settings, data, progress = self.settings, self.data, self.progress
-        sizes = (np.bincount(trainer.labels[subset], minlength=len(data.classes)) for subset in subsets)
-        record = msgspec.structs.replace(self.record, subsets=tuple(tuple(size.tolist()) for size in sizes))
-        try:
-            model = assemble(trainer, members, data.classes, record)
-        except TrainingError as error:
-            kept = trainer.workspace.folder
-            raise TrainingError(f"{error}. No model was written; the checkpoints are in {kept}") from error
-        logits, labels = score_validation(model, data, settings, progress)
-        model = with_familiar_images(
-            with_thresholds(model, self.plan, logits, labels), data, settings, progress
-        )
-        summary = summarise(model, logits, labels, data)
-        write_model(model, model_card(settings, self.plan, summary), folder, overwrite)
-        return summary
-
-
 def prepare_job(
     data: StrPath, settings: Settings, device: torch.device, ranks: Ranks, progress: Progress
 ) -> Job:
@@ -180,9 +90,8 @@ def prepare_job(
         settings.read_options,
         ranks.count,
     )
-    record = Training(
-        fingerprint=fingerprint, held_out=held_out, run=sha256(repr(facts).encode()), subsets=()
-    )
+    run = sha256(repr(facts).encode())
+    record = Training(fingerprint=fingerprint, held_out=held_out, run=run, subsets=(), method=plan.method)
     return Job(settings, prepared, plan, record, device, ranks, progress)
 
 

@@ -8,12 +8,13 @@ from typing import Literal, get_args
 
 from cel_edge.data_settings import DataSettings
 from cel_edge.errors import SettingError
-from cel_edge.manifest import MAX_SIZE
+from cel_edge.manifest import MAX_SIZE, Method
 from cel_edge.sessions import Device
 
 Recipe = Literal["default", "paper"]
 Augment = Literal["none", "shift", "standard", "rotate-flip"]
 Layers = Literal["all", "tail"]
+Freeze = Literal["none", "stem", "trunk"]
 
 DEFAULT_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 SMALL_CNN = "small-cnn"
@@ -27,9 +28,11 @@ class Settings(DataSettings):
     weights: str | os.PathLike[str] | None = None
     primary: str | os.PathLike[str] | None = None
     classes: Sequence[str] | None = None
+    method: Method = "complementary"
     recipe: Recipe = "default"
     complements: int = 1
     layers: Layers = "all"
+    freeze: Freeze | None = None
     epochs: int | None = None
     size: int | None = None
     complement_size: int | None = None
@@ -39,7 +42,14 @@ class Settings(DataSettings):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name, kind in (("recipe", Recipe), ("layers", Layers), ("augment", Augment), ("device", Device)):
+        for name, kind in (
+            ("method", Method),
+            ("recipe", Recipe),
+            ("layers", Layers),
+            ("freeze", Freeze),
+            ("augment", Augment),
+            ("device", Device),
+        ):
             if getattr(self, name) not in (*get_args(kind), None):
                 raise SettingError(f"{name} must be one of {', '.join(get_args(kind))}")
         for name, least, most in (
@@ -57,6 +67,10 @@ class Settings(DataSettings):
             raise SettingError("give --primary or --weights, not both")
         if self.layers == "tail" and (self.recipe == "paper" or self.complement_size):
             raise SettingError("a tail goes with neither the paper's recipe nor a complement size")
+        if self.freeze == "trunk" and self.complement_size:
+            raise SettingError("members that share a frozen trunk have one size, so give no complement size")
+        if self.method != "complementary":
+            self._check_independent()
         if self.thresholds is not None and (
             len(self.thresholds) not in (1, self.complements) or not all(0 <= a <= 1 for a in self.thresholds)
         ):
@@ -71,3 +85,15 @@ class Settings(DataSettings):
             raise SettingError(
                 f"beta must be {self.complements + 1} positive weights that sum to 1, the primary's first"
             )
+
+    def _check_independent(self) -> None:
+        for option, given in (
+            ("--primary", self.primary),
+            ("--thresholds", self.thresholds),
+            ("--complement-size", self.complement_size),
+            ("--layers tail", self.layers == "tail"),
+            ("--complements 0", not self.complements),
+            ("--beta", self.beta and self.method == "stacked"),
+        ):
+            if given:
+                raise SettingError(f"{option} does not go with --method {self.method}")

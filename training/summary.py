@@ -49,7 +49,7 @@ class Summary:
 def summarise(model: Model, logits: Logits, labels: Indices, data: TrainingSet) -> Summary:
     manifest = model.manifest
     assert manifest.training
-    primary, outcome = manifest.cascade.probabilities(0, logits[0]), manifest.cascade.replay(logits)
+    primary, outcome = model.cascade.probabilities(0, logits[0]), model.cascade.replay(logits)
     primary_right, right = (each.argmax(axis=1) == labels for each in (primary, outcome.probabilities))
     return Summary(
         model=model.hash,

@@ -15,12 +15,14 @@ from .networks import Network
 
 # Features at this stride tell foreign images apart. Later ones know little but the classes.
 _STRIDE = 16
+_STEM_STRIDE = 4
 
 
 @dataclass(frozen=True)
 class Trunk:
     end: str  # the backbone's module whose output is the trunk's
     parameters: frozenset[str]
+    shape: tuple[int, ...]  # of its output for one image
 
 
 @contextmanager
@@ -31,41 +33,53 @@ def intercept(network: Network, end: str, change: Callable[[Tensor], Tensor]) ->
         yield
 
 
-def find_trunk(network: Network, spec: PixelInput) -> Trunk:
-    """The last stage up to stride 16 that every path from the pixels to the logits goes through."""
+def find_stem(network: Network, spec: PixelInput) -> frozenset[str]:
+    """The first layers' parameters. Edges need no fine-tuning, and their large maps are slow to train."""
+    return find_trunk(network, spec, _STEM_STRIDE).parameters
+
+
+def find_trunk(network: Network, spec: PixelInput, stride: int = _STRIDE) -> Trunk:
+    """The last stage up to `stride` that every path from the pixels to the logits goes through."""
     network = copy.deepcopy(network).cpu().eval().requires_grad_()
     names, parameters = zip(*network.named_parameters(), strict=True)
-    for end in _candidates(network):
+    outputs: list[Tensor] = []
+
+    def cut(output: Tensor) -> Tensor:
+        outputs.append(output.detach().clone())
+        return outputs[-1]
+
+    for end in _candidates(network, stride):
         images = torch.zeros(1, spec.channels, spec.size, spec.size, requires_grad=True)
         try:
-            with intercept(network, end, lambda output: output.detach().clone()):
+            with intercept(network, end, cut):
                 logits = network(images)
         except AttributeError:  # no such module, or its output is not one tensor
             continue
         bypass, *gradients = torch.autograd.grad(logits.sum(), [images, *parameters], allow_unused=True)
         if bypass is None:
-            return Trunk(end, frozenset(name for name, g in zip(names, gradients, strict=True) if g is None))
+            own = frozenset(name for name, g in zip(names, gradients, strict=True) if g is None)
+            return Trunk(end, own, tuple(outputs[-1].shape[1:]))
     raise SettingError("this backbone has no stage that all its features pass through; choose another")
 
 
-def _candidates(network: Network) -> Iterator[str]:
+def _candidates(network: Network, stride: int) -> Iterator[str]:
     stages = list(getattr(network.backbone, "feature_info", ()))
     if len({stage["reduction"] for stage in stages}) == 1:  # a plain transformer has one stride throughout
         stages = stages[: max(1, len(stages) * 3 // 4)]
     for stage in reversed(stages):
-        if stage["reduction"] <= _STRIDE:
+        if stage["reduction"] <= stride:
             # A stage's marked point may lie inside a block, beside a skip connection; then try the block.
             parts = stage["module"].split(".")
             yield from (".".join(parts[:depth]) for depth in range(len(parts), 0, -1))
     yield from (name for name, _ in network.backbone.named_children())
 
 
-def start_training(network: Network, frozen: Trunk | None) -> None:
-    """Put the network in training mode, except for a frozen trunk, whose statistics must not move either."""
+def start_training(network: Network, frozen: frozenset[str], shared: bool) -> None:
+    """Put the network in training mode. If members share the frozen part, its statistics must not move."""
     network.train()
     for name, parameter in network.named_parameters():
-        parameter.requires_grad_(frozen is None or name not in frozen.parameters)
-    for module in network.modules():
+        parameter.requires_grad_(name not in frozen)
+    for module in network.modules() if shared else ():
         own = list(module.parameters())
         if own and not any(parameter.requires_grad for parameter in own):
             module.eval()

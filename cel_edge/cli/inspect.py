@@ -20,7 +20,7 @@ def inspect(model: str, as_json: bool, **options: Any) -> None:
     if as_json:
         show_json(facts)
         return
-    cascade = "every member runs on every image"
+    cascade = "every member runs on every image" + ", under a stacked layer" * facts["stacked"]
     if facts["alpha"] is not None:
         cascade = (
             f"early exit from a margin of {facts['alpha']:.3f}, {'exact' if facts['exact'] else 'not exact'}"
@@ -42,7 +42,7 @@ def inspect(model: str, as_json: bool, **options: Any) -> None:
             [
                 m["file"],
                 _input(m["input"]),
-                f"{m['weight']:.3f}",
+                "stacked" if facts["stacked"] else f"{m['weight']:.3f}",
                 f"{m['temperature']:.2f}",
                 f"{m['bytes'] / 1e6:.1f}",
             ]

@@ -50,7 +50,7 @@ def convert(original: Model, samples: Sequence[Sample], read: ReadOptions, progr
 
     manifest = model.manifest
     margins = (
-        margin(manifest.cascade.replay(each).probabilities) for each in (wanted, logits + shifts[:, None])
+        margin(model.cascade.replay(each).probabilities) for each in (wanted, logits + shifts[:, None])
     )
     manifest = replace(manifest, uncertain_below=matched_uncertain(manifest.uncertain_below, *margins))
     if manifest.unfamiliar and distances_before is not None and distances is not None:

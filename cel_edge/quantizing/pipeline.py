@@ -61,7 +61,7 @@ def quantize(
         raise DataError(f"{data}: {chosen.shortfall}. Add labelled images, or pass --force")
     int8 = convert(original, chosen.calibration, options.read_options, progress)
     result = judge(original, int8, chosen, options, progress)
-    lines = report.findings(manifest, chosen, result)
+    lines = report.findings(original, chosen, result)
     if result.objections and not force:
         for line in (*lines, report.speed(result)):
             progress.note(line)

@@ -1,13 +1,13 @@
 """A judgement in words."""
 
-from ..manifest import Manifest
+from ..model import Model
 from .judging import Judgement
 from .selection import Selection
 
 _FASTER = 1.05  # less is within the noise of a timing
 
 
-def findings(manifest: Manifest, chosen: Selection, result: Judgement) -> list[str]:
+def findings(model: Model, chosen: Selection, result: Judgement) -> list[str]:
     """What holds on any device, for the model's card."""
     old, new, paired = result.original, result.int8, result.comparison
     lines = [
@@ -19,10 +19,10 @@ def findings(manifest: Manifest, chosen: Selection, result: Judgement) -> list[s
         f"Changed labels: {result.changed:,} ({result.changed / result.images:.1%}).",
         f"Early exits: {new.early_exits:.1%}, from {old.early_exits:.1%}.",
         f"Uncertain: {new.uncertain:.1%}, from {old.uncertain:.1%}.",
-        *[f"Unfamiliar: {new.unfamiliar:.1%}, from {old.unfamiliar:.1%}."] * bool(manifest.unfamiliar),
+        *[f"Unfamiliar: {new.unfamiliar:.1%}, from {old.unfamiliar:.1%}."] * bool(model.manifest.unfamiliar),
         f"Size: {new.size / 1e6:.2f} MB, from {old.size / 1e6:.2f} MB.",
     ]
-    if any(manifest.offset) or not manifest.cascade.exact:
+    if any(model.cascade.offset) or not model.cascade.exact:
         lines.append(
             "The tuned offset and α are kept, but their targets were shown only for the original: "
             "run `cel-edge tune` on this model with the same --sensitivity and --may-differ."

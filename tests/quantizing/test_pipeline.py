@@ -41,7 +41,7 @@ def test_it_answers_like_the_original_on_new_images(trained, made, tmp_path):
 
 def test_the_files_are_small_and_portable(trained, made):
     old, new = read_model(trained), read_model(made[0])
-    assert new.manifest.cascade == old.manifest.cascade
+    assert new.cascade == old.cascade
     assert made[1].judgement.int8.size < made[1].judgement.original.size
     assert (trained / "README.md").read_text("utf-8") in (made[0] / "README.md").read_text("utf-8")
     for member in new.manifest.members:
@@ -96,7 +96,7 @@ def test_a_bare_tuned_model_keeps_its_operating_point(trained, tmp_path):
     result = quantize(
         tmp_path / "bare", write_set(tmp_path / "few", 15), tmp_path / "new", force=True, threads=1
     )
-    assert read_model(tmp_path / "new").manifest.cascade == manifest.cascade
+    assert read_model(tmp_path / "new").cascade == read_model(tmp_path / "bare").cascade
     assert result.forced
     assert "cel-edge tune" in " ".join(result.lines)
 

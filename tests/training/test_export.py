@@ -25,8 +25,7 @@ def exported(backbone, spec, pixels):
         validation=np.arange(4),
         plan=SimpleNamespace(weights=None),
         progress=QUIET,
-        cache={spec: pixels},
-        trunk=find_trunk(network, spec),
+        feed=SimpleNamespace(cache={spec: pixels}, trunk=find_trunk(network, spec)),
     )
     member = Fitted(network, Schedule(spec, 1, 0.0, 1, "none"), None)
     return network.eval(), assemble(trainer, [member], ("a", "b", "c"), None)
