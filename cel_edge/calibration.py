@@ -17,9 +17,7 @@ MOST_UNCERTAIN = 0.15
 _LOG_TEMPERATURES = (-2.0, 3.0)
 # A complement never answers alone. One that is better than the primary, yet may not outweigh it, serves the
 # sum best when it is more decided than its own calibration would make it.
-_SHARPENING = (1.0, 0.7, 0.5, 0.35, 0.25)
-# It also magnifies noise in the pixels, so each halving must lower the loss by this share.
-_PRICE_OF_SHARPENING = 0.03
+_SHARPENING = (0.7, 1.0, 0.5, 0.35, 0.25)
 
 
 def class_weights(labels: Indices) -> Floats:
@@ -44,8 +42,13 @@ def platt_targets(labels: Indices, classes: int) -> Floats:
 
 def balanced_loss(probabilities: Floats, labels: Indices) -> float:
     """Cross-entropy against Platt's targets."""
+    return float(_losses(probabilities, labels).sum())
+
+
+def _losses(probabilities: Floats, labels: Indices) -> Floats:
     logs = np.log(np.maximum(probabilities, 1e-300))
-    return float(-(class_weights(labels) * (platt_targets(labels, logs.shape[1]) * logs).sum(axis=1)).sum())
+    losses: Floats = -class_weights(labels) * (platt_targets(labels, logs.shape[1]) * logs).sum(axis=1)
+    return losses
 
 
 def fit_temperature(logits: Logits, labels: Indices) -> float:
@@ -71,13 +74,15 @@ def fit_cascade(logits: Logits, labels: Indices, weights: Sequence[float] | None
         choices = [weights or (1.0,)]
     else:
         choices = [(first, *[(1 - first) / complements] * complements) for first in PRIMARY_WEIGHTS]
-    losses: dict[Cascade, float] = {}
-    for choice, factor in itertools.product(choices, _SHARPENING):
-        temperatures = (primary, *(factor * temperature for temperature in others))
-        cascade = replace(uncalibrated(choice, logits.shape[2]), temperatures=temperatures)
-        loss = balanced_loss(cascade.replay(logits).probabilities, labels)
-        losses.setdefault(cascade, loss * (1 - _PRICE_OF_SHARPENING * np.log2(factor)))
-    return min(losses, key=losses.__getitem__)
+    cascades = [
+        replace(uncalibrated(choice, logits.shape[2]), temperatures=(primary, *(factor * t for t in others)))
+        for choice, factor in itertools.product(choices, _SHARPENING)
+    ]
+    losses = np.stack([_losses(cascade.replay(logits).probabilities, labels) for cascade in cascades])
+    # A few hundred images mostly choose by luck, so the first stands unless another is clearly better.
+    gains = losses[0] - losses
+    doubt = 2 * gains.std(axis=1) * np.sqrt(len(labels)) + gains.any(axis=1) / len(labels)
+    return cascades[int((gains.sum(axis=1) - doubt).argmax())]
 
 
 def fit_average(logits: Logits, labels: Indices, weights: Sequence[float]) -> Cascade:

@@ -44,6 +44,14 @@ def test_the_better_member_gets_what_weight_an_exact_cascade_allows(order, prima
     assert cascade.alpha == pytest.approx((1 - primary_weight) / primary_weight + 1e-6)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_set_without_errors_is_no_ground_for_more_early_exits(seed):
+    rng, labels = np.random.default_rng(seed), np.arange(150) % 3
+    logits = rng.normal(0, 0.6, (2, 150, 3)) + np.multiply.outer([4.0, 3.5], np.eye(3)[labels])
+    assert (logits.argmax(axis=2) == labels).all()
+    assert fit_cascade(logits, labels).weights[0] == 0.55
+
+
 @pytest.mark.parametrize(
     ("wrong", "referred"), [([], 0), ([0, 1], 0), ([0, 1, 2, 9], 2), (range(0, 210, 5), 31)]
 )

@@ -27,6 +27,7 @@ _RANGES = {
     "standard": _Ranges(12, (0.7, 1.1), 0.15, 0.08, gamma=0.4, contrast=(-0.7, 0.42), exposure=(-0.5, 0.15)),
     "rotate-flip": _Ranges(180, (0.7, 1.1), 0.1, 0.08, gamma=0.25, contrast=(-0.25, 0.25), flip=True),
 }
+_MOST_NOISE = 0.05  # a standard deviation
 
 
 def augment(images: Tensor, kind: Augment) -> Tensor:
@@ -58,7 +59,17 @@ def augment(images: Tensor, kind: Augment) -> Tensor:
     images = images ** factor(-ranges.gamma, ranges.gamma)
     mean = images.mean(dim=(1, 2, 3), keepdim=True)
     images = (images - mean) * factor(*ranges.contrast) + mean
-    return (images * factor(*ranges.exposure) if ranges.exposure else images).clamp(0, 1)
+    return _other_sensor((images * factor(*ranges.exposure) if ranges.exposure else images).clamp(0, 1))
+
+
+def _other_sensor(images: Tensor) -> Tensor:
+    """Softer or sharper, and noisier. Without this, a little grain turns a chest model's diagnoses."""
+    count, channels, height, width = images.shape
+    softness, grain = torch.rand(2, count, 1, 1, 1, device=images.device)
+    box = images.new_full((channels, 1, 3, 3), 1 / 9)
+    soft = functional.conv2d(functional.pad(images, (1, 1, 1, 1), mode="replicate"), box, groups=channels)
+    noise = torch.randn(count, 1, height, width, device=images.device) * (_MOST_NOISE * grain**2)
+    return (images.lerp(soft, 2 * softness - 1) + noise).clamp(0, 1)
 
 
 def _shift(images: Tensor) -> Tensor:

@@ -34,8 +34,7 @@ _JUDGED = 0.2
 class Fitted:
     network: Network
     schedule: Schedule
-    probabilities: Floats  # on the validation images, with the temperature
-    temperature: float = 1.0
+    probabilities: Floats  # on the validation images, with a fitted temperature
 
 
 @dataclass(frozen=True)
@@ -69,12 +68,10 @@ class Trainer:
                 if parameter.requires_grad and parameter.ndim > 1:
                     parameter.data.copy_(parameter.data.half())
             network.zero_grad()
-        return self._validate(network, schedule)
+        return Fitted(network, schedule, self._validate(network, schedule))
 
     def margins(self, member: Fitted, samples: Indices) -> Floats:
-        """Smoothed labels keep every raw margin low, so there the calibrated one is meant."""
-        temperature = member.temperature if member.schedule.gentle else 1.0
-        return margin(softmax(self.logits(member.network, member.schedule, samples) / temperature))
+        return margin(softmax(self.logits(member.network, member.schedule, samples)))
 
     def logits(self, network: Network, schedule: Schedule, samples: Indices) -> Logits:
         """Each rank scores a share, and all get the same whole, so that they make the same choices."""
@@ -119,7 +116,10 @@ class Trainer:
                 ranks.agree(network)
                 if self.plan.paper or epoch + 1 > (1 - _JUDGED) * schedule.epochs:
                     # A complement is judged by what it adds to the members before it.
-                    together = [m.probabilities for m in (self._validate(network, schedule), *parents)]
+                    together = [
+                        self._validate(network, schedule),
+                        *(member.probabilities for member in parents),
+                    ]
                     loss = balanced_loss(np.mean(together, axis=0), self.labels[self.validation])
                     if loss <= best["loss"]:
                         weights = copy.deepcopy(network.state_dict())
@@ -146,7 +146,6 @@ class Trainer:
         weights = samples.size / np.count_nonzero(counts) / np.maximum(counts, 1)
         return self.feed.on_device(weights if balanced else np.ones(len(counts))).float()
 
-    def _validate(self, network: Network, schedule: Schedule) -> Fitted:
+    def _validate(self, network: Network, schedule: Schedule) -> Floats:
         logits = self.logits(network, schedule, self.validation)
-        temperature = fit_temperature(logits, self.labels[self.validation])
-        return Fitted(network, schedule, softmax(logits / temperature), temperature)
+        return softmax(logits / fit_temperature(logits, self.labels[self.validation]))

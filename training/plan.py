@@ -31,7 +31,7 @@ class Schedule:
     batch: int
     augment: Augment
     frozen: Freeze = "none"
-    gentle: bool = False  # whether to spare pretrained features; see descent.py
+    gentle: bool = False  # spare pretrained features, with dropout and a classifier that learns faster
 
     @property
     def tail_only(self) -> bool:
@@ -68,7 +68,7 @@ def make_plan(settings: Settings, *, images: int, side: int, colour: bool) -> Pl
     pretrained = backbone != SMALL_CNN and settings.weights != RANDOM_WEIGHTS
     gentle, chain = pretrained and not paper, settings.method == "complementary"
     if pretrained:
-        epochs, rate, batch = _epochs(36_000, images, 5, 40), 6e-4 if gentle else 4e-4, 32
+        epochs, rate, batch = _epochs(36_000, images, 5, 40), 4e-4, 32
     else:
         epochs, rate, batch = _epochs(1_000_000, images, 15, 60), 3e-3, 64
     each = Schedule(

@@ -28,3 +28,11 @@ def test_shift_moves_whole_pixels_every_way():
     moved = augment(images, "shift").nonzero()
     assert len(moved) == 300
     assert {tuple(at) for at in moved[:, 2:].tolist()} == {(y, x) for y in (1, 2, 3) for x in (1, 2, 3)}
+
+
+@pytest.mark.parametrize("kind", ["standard", "rotate-flip"])
+def test_some_images_get_grain_and_others_hardly_any(kind):
+    torch.manual_seed(0)
+    grain = augment(torch.full((200, 1, 64, 64), 0.5), kind)[:, :, 24:40, 24:40].std(dim=(1, 2, 3))
+    assert grain.min() < 0.002
+    assert 0.04 < grain.max() < 0.06
