@@ -66,7 +66,7 @@ def train_member(seed: int, images: torch.Tensor, labels: Indices) -> Logits:
 
 
 def stack_members(logits: Logits, labels: Indices) -> Logits:
-    """The test logits of a layer that is fitted as `--method stacked` fits it."""
+    """The test logits of the layer of `--method stacked`, over members without temperatures."""
     outputs = softmax(logits)
     stack = fit_stack(outputs[:, HELD], labels[HELD], np.arange(HELD.stop)).stack
     return stack.logits(outputs[:, TEST])

@@ -6,10 +6,11 @@ from pathlib import Path
 import msgspec
 
 from cel_edge.evaluation import Evaluation, evaluate
+from cel_edge.model import read_model
 
 
 def evaluated(model: Path, labelled: Path, stored: Path, **settings: object) -> Evaluation:
-    if not stored.exists():
+    if not stored.exists() or msgspec.json.decode(stored.read_bytes())["model"] != read_model(model).hash:
         partial = stored.with_suffix(".partial")
         partial.write_bytes(msgspec.json.encode(evaluate(model, labelled, **settings)))
         partial.replace(stored)

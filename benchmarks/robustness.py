@@ -105,12 +105,20 @@ def main(data: Path, model: str) -> None:
         flags = [result.status == "unfamiliar" for result in cascade.predict_many(sources)]
         print(f"| {name} | {len(flags):,} | {np.mean(flags):.1%} |", flush=True)
 
-    print("\n| Test images, dimmed to | Right | Status ok | Right when ok |\n|--:|--:|--:|--:|")
+    print("\n| Test images | Right | Status ok | Right when ok |\n|---|--:|--:|--:|")
     truth = np.array([Path(path).parent.name for path in test])
-    for gain in (1.0, 0.8, 0.6):
-        results = list(cascade.predict_many((pixels * gain).astype(np.uint8) for pixels in radiographs))
+    grain = np.random.default_rng(0).normal
+    changes = {
+        "As they are": lambda pixels: pixels,
+        "Dimmed to 60%": lambda pixels: pixels * 0.6,
+        "Blurred, σ = 1.5 px of 224": lambda pixels: cv2.GaussianBlur(pixels, (0, 0), 1.5),
+        "With grain, σ = 8 of 255": lambda pixels: pixels + grain(0, 8, pixels.shape),
+        "With grain, σ = 16": lambda pixels: pixels + grain(0, 16, pixels.shape),
+    }
+    for name, change in changes.items():
+        results = list(cascade.predict_many(change(p).clip(0, 255).astype(np.uint8) for p in radiographs))
         right, ok = truth == [r.label for r in results], np.array([r.status == "ok" for r in results])
-        print(f"| {gain:.0%} | {right.mean():.1%} | {ok.mean():.1%} | {right[ok].mean():.1%} |")
+        print(f"| {name} | {right.mean():.1%} | {ok.mean():.1%} | {right[ok].mean():.1%} |")
 
     print("\n| Copy of a full-size JPEG | Within 0.05 | Largest gap |\n|---|--:|--:|")
     original, whole = chances(full.predict_many(large)), [decode(path, grey=True).pixels for path in large]

@@ -66,7 +66,9 @@ def uncalibrated(weights: Sequence[float], classes: int) -> Cascade:
     return Cascade(tuple(weights), (1.0,) * len(weights), (0.0,) * classes, exact_alpha(weights))
 
 
-def fit_cascade(logits: Logits, labels: Indices, weights: Sequence[float] | None = None) -> Cascade:
+def fit_cascade(
+    logits: Logits, labels: Indices, weights: Sequence[float] | None = None, patients: Indices | None = None
+) -> Cascade:
     """Temperatures, and weights unless they are given. `logits` is members × images × classes."""
     primary, *others = (fit_temperature(member, labels) for member in logits)
     complements = len(others)
@@ -78,27 +80,39 @@ def fit_cascade(logits: Logits, labels: Indices, weights: Sequence[float] | None
         replace(uncalibrated(choice, logits.shape[2]), temperatures=(primary, *(factor * t for t in others)))
         for choice, factor in itertools.product(choices, _SHARPENING)
     ]
-    losses = np.stack([_losses(cascade.replay(logits).probabilities, labels) for cascade in cascades])
-    # A few hundred images mostly choose by luck, so the first stands unless another is clearly better.
-    gains = losses[0] - losses
-    doubt = 2 * gains.std(axis=1) * np.sqrt(len(labels)) + gains.any(axis=1) / len(labels)
-    return cascades[int((gains.sum(axis=1) - doubt).argmax())]
+    answers = [cascade.replay(logits).probabilities for cascade in cascades]
+    return cascades[clearly_best(answers, labels, np.arange(len(labels)) if patients is None else patients)]
+
+
+def clearly_best(answers: Sequence[Floats], labels: Indices, patients: Indices) -> int:
+    """Which probabilities to choose: the first, unless others have a lower loss by two standard errors.
+
+    On a few hundred images, the lowest of many losses is mostly luck.
+    """
+    groups = np.unique(patients, return_inverse=True)[1]
+    losses = np.stack([np.bincount(groups, _losses(probabilities, labels)) for probabilities in answers])
+    gains, count = losses[0] - losses, losses.shape[1]
+    # The second term is for a set without errors, on which boldness gains a little and never loses.
+    doubt = 2 * gains.std(axis=1) * np.sqrt(count) + gains.any(axis=1) / count
+    return int((gains.sum(axis=1) - doubt).argmax())
 
 
 def fit_average(logits: Logits, labels: Indices, weights: Sequence[float]) -> Cascade:
     """For independent members, of which none leads: each gets its own temperature, and the weights stay."""
     temperatures = tuple(fit_temperature(member, labels) for member in logits)
-    return replace(uncalibrated(weights, logits.shape[2]), temperatures=temperatures)
+    return replace(uncalibrated(weights, logits.shape[2]), temperatures=temperatures, alpha=None)
 
 
-def refit(cascade: Cascade, independent: bool, logits: Logits, labels: Indices) -> Cascade:
+def refit(cascade: Cascade, independent: bool, logits: Logits, labels: Indices, patients: Indices) -> Cascade:
     """A cascade of the same kind for other images, with no offset. A stack only gets a new temperature."""
     if cascade.stack:
         temperature = fit_temperature(cascade.stack.logits(cascade.without_offset(logits)), labels)
         return replace(
             cascade, offset=(0.0,) * logits.shape[2], stack=Stack(cascade.stack.layer / temperature)
         )
-    return fit_average(logits, labels, cascade.weights) if independent else fit_cascade(logits, labels)
+    if independent:
+        return fit_average(logits, labels, cascade.weights)
+    return fit_cascade(logits, labels, patients=patients)
 
 
 def fit_uncertain(probabilities: Floats, labels: Indices) -> float:

@@ -83,7 +83,8 @@ def tune(
     )
     logits = scores.logits[:, fitted]
     training = original.manifest.training
-    cascade = refit(original.cascade, bool(training and training.method == "average"), logits, labels)
+    independent = bool(training and training.method == "average")
+    cascade = refit(original.cascade, independent, logits, labels, clusters[fitted])
     cascade, shortfalls = _operating_point(
         cascade, logits, labels, clusters[fitted], classes, target, may_differ
     )

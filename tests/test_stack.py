@@ -80,5 +80,5 @@ def test_refitting_calms_a_layer_that_is_too_sure_and_keeps_its_labels():
     labels = np.where(rng.random(2000) < 0.8, said, 1 - said)
     logits = np.stack([20.0 * np.eye(2)[said]] * 2)
     sure = Cascade((0.5, 0.5), (1.0, 1.0), (0.0, 1.0), None, Stack(np.vstack([5 * np.eye(2)] * 2 + [[0, 0]])))
-    probabilities = refit(sure, False, logits, labels).replay(logits).probabilities
+    probabilities = refit(sure, False, logits, labels, np.arange(2000)).replay(logits).probabilities
     assert probabilities[np.arange(2000), said] == pytest.approx(0.8, abs=0.02)

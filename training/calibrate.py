@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cel_edge.calibration import fit_average, fit_cascade, fit_uncertain
-from cel_edge.cascade import Indices, Logits
+from cel_edge.cascade import Floats, Indices, Logits
 from cel_edge.classifier import Classifier
 from cel_edge.datasets import TrainingSet, class_indices
 from cel_edge.familiarity import with_familiarity
@@ -31,18 +31,22 @@ def score_validation(
     )
 
 
-def with_thresholds(model: Model, plan: Plan, logits: Logits, labels: Indices, patients: Indices) -> Model:
+def with_thresholds(
+    model: Model, plan: Plan, logits: Logits, labels: Indices, data: TrainingSet
+) -> tuple[Model, Floats]:
+    """The calibrated model and its answers for the validation images, which for a stack are out of fold."""
+    patients = data.survey.clusters[data.validation]
     if plan.paper:
-        cascade = model.cascade
+        cascade = model.cascade if plan.method == "complementary" else replace(model.cascade, alpha=None)
     elif plan.method == "complementary":
-        cascade = fit_cascade(logits, labels, plan.weights)
+        cascade = fit_cascade(logits, labels, plan.weights, patients)
     else:
         cascade = fit_average(logits, labels, model.cascade.weights)
     probabilities = cascade.replay(logits).probabilities
     if plan.method == "stacked":
         stack, probabilities = fit_stack(cascade.without_offset(logits), labels, patients)
-        cascade = replace(cascade, alpha=None, stack=stack)
-    return model.with_cascade(cascade, fit_uncertain(probabilities, labels))
+        cascade = replace(cascade, stack=stack)
+    return model.with_cascade(cascade, fit_uncertain(probabilities, labels)), probabilities
 
 
 def with_familiar_images(model: Model, data: TrainingSet, settings: Settings, progress: Progress) -> Model:

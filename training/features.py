@@ -1,6 +1,8 @@
 """The output of a frozen trunk for every image, on disk, so that tails train without running it again."""
 
+import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cel_edge.errors import writing
+from cel_edge.manifest import PixelInput
 
 from .networks import Network
 from .trunk import Trunk, intercept
@@ -18,16 +21,39 @@ Features = NDArray[np.float32]  # images × the trunk's shape
 _FILE = "features"
 
 
+class _Stored(Exception):
+    """Ends a forward pass at the trunk."""
+
+
+def tail_runs_alone(network: Network, trunk: Trunk, spec: PixelInput) -> bool:
+    """Whether the tail takes a batch although the trunk saw one image. A few transformers' do not."""
+    try:
+        with torch.no_grad(), intercept(network.eval(), trunk.end, lambda _: torch.zeros(3, *trunk.shape)):
+            return len(network(torch.zeros(1, spec.channels, spec.size, spec.size))) == 3
+    except RuntimeError:
+        return False
+
+
+def has_features(folder: Path) -> bool:
+    return (folder / _FILE).exists()
+
+
 def write_features(network: Network, trunk: Trunk, batches: Iterable[Tensor], folder: Path) -> None:
-    with writing(folder), (folder / _FILE).open("wb") as file, torch.no_grad():
+    """The file appears whole, so that a resumed run can keep it."""
 
-        def store(features: Tensor) -> Tensor:
-            file.write(features.cpu().numpy().tobytes())
-            return features[:1]  # nobody wants what the tail makes of it
+    def store(features: Tensor) -> Tensor:
+        file.write(features.cpu().numpy().tobytes())
+        raise _Stored
 
-        with intercept(network.eval(), trunk.end, store):
+    partial = folder / "partial"
+    with writing(folder), torch.no_grad(), intercept(network.eval(), trunk.end, store):
+        with partial.open("wb") as file:
             for images in batches:
-                network.last_map(images)
+                with suppress(_Stored):
+                    network(images)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(folder / _FILE)
 
 
 def map_features(trunk: Trunk, folder: Path) -> Features:

@@ -13,7 +13,7 @@ from cel_edge.cascade import Indices
 from cel_edge.datasets import TrainingSet, class_indices
 from cel_edge.errors import TrainingError
 from cel_edge.manifest import Training
-from cel_edge.model import write_model
+from cel_edge.model import Model, write_model
 from cel_edge.progress import Progress
 
 from .algorithm import guarded_low_margin, low_margin, train_ensemble, train_independent
@@ -22,7 +22,7 @@ from .cache import map_pixels, write_pixels
 from .calibrate import score_validation, with_familiar_images, with_thresholds
 from .card import model_card
 from .checkpoint import check_class_order, load_primary
-from .features import map_features, write_features
+from .features import has_features, map_features, tail_runs_alone, write_features
 from .feed import Feed, scoring_batches
 from .fit import Fitted, Trainer
 from .networks import Network, build_network
@@ -52,6 +52,8 @@ class Job:
         frozen = {"none": frozenset[str](), "trunk": trunk.parameters}
         if plan.primary.frozen == "stem":
             frozen["stem"] = find_stem(first, plan.primary.input)
+        if not plan.pretrained and plan.primary.frozen != "none":
+            self.progress.note(f"The frozen {plan.primary.frozen} has random weights, and will keep them")
         self.progress.note(
             f"Training {plan.backbone} on {self.device.type}: {count:,} images, and "
             f"{len(data.validation):,} for validation"
@@ -99,15 +101,21 @@ class Job:
             write_pixels(samples, inputs, folder, settings.read_options, settings.threads, self.progress)
         self.ranks.gather(None)
         feed = Feed(map_pixels(inputs, folder), trunk, self.device)
-        if not plan.caches_features:
+        if not (plan.caches_features and tail_runs_alone(network, trunk, plan.primary.input)):
             return feed
-        if self.ranks.leader:
+        if self.ranks.leader and not has_features(folder):
             batches = scoring_batches(plan.primary.input, np.arange(len(rows)))
             tracked = self.progress.track(batches, "Running the trunk", len(batches))
             network.to(self.device).to(memory_format=torch.channels_last)
             write_features(network, trunk, (feed.images(plan.primary.input, b) for b in tracked), folder)
         self.ranks.gather(None)
         return replace(feed, features=map_features(trunk, folder))
+
+    def review(self, finished: Model) -> Summary:
+        """The summary of a run that is already published."""
+        logits, labels = score_validation(finished, self.data, self.settings, self.progress)
+        _, answers = with_thresholds(finished, self.plan, logits, labels, self.data)
+        return summarise(finished, logits, answers, labels, self.data)
 
     def train(self, workspace: Workspace) -> tuple[Trainer, list[Fitted], list[Indices]]:
         trainer = self.trainer(workspace)
@@ -137,8 +145,8 @@ class Job:
             kept = trainer.workspace.folder
             raise TrainingError(f"{error}. No model was written; the checkpoints are in {kept}") from error
         logits, labels = score_validation(model, data, settings, progress)
-        model = with_thresholds(model, self.plan, logits, labels, data.survey.clusters[data.validation])
+        model, answers = with_thresholds(model, self.plan, logits, labels, data)
         model = with_familiar_images(model, data, settings, progress)
-        summary = summarise(model, logits, labels, data)
+        summary = summarise(model, logits, answers, labels, data)
         write_model(model, model_card(settings, self.plan, summary), folder, overwrite)
         return summary

@@ -12,14 +12,13 @@ from cel_edge.manifest import Training
 from cel_edge.model import MANIFEST, Model, StrPath, check_destination, read_model, sha256
 from cel_edge.progress import Progress
 
-from .calibrate import score_validation
 from .checkpoint import checkpoint_channels
 from .device import choose_device, own_torch_state
 from .job import Job
 from .plan import make_plan
 from .ranks import Ranks, join_ranks
 from .settings import RANDOM_WEIGHTS, Settings
-from .summary import Summary, summarise
+from .summary import Summary
 from .workspace import Workspace
 
 
@@ -51,9 +50,7 @@ def run(
                 summary = job.publish(*trained, folder, overwrite)
             elif finished:
                 progress.note(f"{folder} is already finished")
-                summary = summarise(
-                    finished, *score_validation(finished, job.data, settings, progress), job.data
-                )
+                summary = job.review(finished)
             del trained  # Windows cannot remove a cache that is still mapped
             workspace.remove()
         summary = ranks.gather(summary)[0]

@@ -66,7 +66,7 @@ def make_plan(settings: Settings, *, images: int, side: int, colour: bool) -> Pl
     channels: Literal[1, 3] = 3 if colour else 1
     augment = settings.augment or ("shift" if small_images else "standard")
     pretrained = backbone != SMALL_CNN and settings.weights != RANDOM_WEIGHTS
-    gentle, chain = pretrained and not paper, settings.method == "complementary"
+    gentle, chain = pretrained and not (paper or settings.primary), settings.method == "complementary"
     if pretrained:
         epochs, rate, batch = _epochs(36_000, images, 5, 40), 4e-4, 32
     else:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from sklearn.model_selection import GroupKFold
 
-from cel_edge.calibration import balanced_loss, class_weights, platt_targets
+from cel_edge.calibration import class_weights, clearly_best, platt_targets
 from cel_edge.cascade import Floats, Indices, softmax
 from cel_edge.stack import Stack
 
@@ -24,18 +24,17 @@ def fit_stack(probabilities: Floats, labels: Indices, patients: Indices) -> Stac
     """`probabilities` is members × images × classes. Cross-validation says how far to trust the layer."""
     splits = min(_FOLDS, len(np.unique(patients)))
     folds = list(GroupKFold(splits).split(labels, groups=patients)) if splits > 1 else []
-    trials = {}
-    for penalty in _PENALTIES:
-        trials[penalty] = said = probabilities.mean(axis=0)
+    trials = [probabilities.mean(axis=0) for _ in _PENALTIES]
+    for penalty, said in zip(_PENALTIES, trials, strict=True):
         for fitted, held in folds:
             stack = _fit(probabilities[:, fitted], labels[fitted], penalty)
             said[held] = softmax(stack.logits(probabilities[:, held]))
-    best = min(trials, key=lambda penalty: balanced_loss(trials[penalty], labels))
-    return Stacked(_fit(probabilities, labels, best), trials[best])
+    best = clearly_best(trials, labels, patients)
+    return Stacked(_fit(probabilities, labels, _PENALTIES[best]), trials[best])
 
 
 def _fit(probabilities: Floats, labels: Indices, penalty: float) -> Stack:
-    """The layer is a multiple of the average, which is free, and a penalised change to it."""
+    """The layer is a multiple of the average, free but for being over 1, and a penalised change to it."""
     members, images, classes = probabilities.shape
     inputs = torch.from_numpy(np.hstack([*probabilities, np.ones((images, 1))]))
     targets = torch.from_numpy(class_weights(labels)[:, None] * platt_targets(labels, classes))
@@ -44,12 +43,15 @@ def _fit(probabilities: Floats, labels: Indices, penalty: float) -> Stack:
     change = torch.zeros_like(average, requires_grad=True)
     optimizer = torch.optim.LBFGS([scale, change], max_iter=100, line_search_fn="strong_wolfe")
 
+    def layer() -> torch.Tensor:
+        return (1 + torch.nn.functional.softplus(scale)) * average + change
+
     def loss() -> torch.Tensor:
         optimizer.zero_grad()
-        logs = (inputs @ (scale * average + change)).log_softmax(dim=1)
+        logs = (inputs @ layer()).log_softmax(dim=1)
         total: torch.Tensor = penalty * members * change.square().sum() - (targets * logs).sum()
         total.backward()  # type: ignore[no-untyped-call]
         return total
 
     optimizer.step(loss)  # type: ignore[no-untyped-call]
-    return Stack((scale * average + change).detach().numpy())
+    return Stack(layer().detach().numpy())

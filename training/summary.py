@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cel_edge.calibration import balanced_accuracy, describe_referral
-from cel_edge.cascade import Indices, Logits
+from cel_edge.cascade import Floats, Indices, Logits
 from cel_edge.comparison import Comparison, compare
 from cel_edge.datasets import TrainingSet
 from cel_edge.model import Model
@@ -46,11 +46,11 @@ class Summary:
         ]
 
 
-def summarise(model: Model, logits: Logits, labels: Indices, data: TrainingSet) -> Summary:
+def summarise(model: Model, logits: Logits, answers: Floats, labels: Indices, data: TrainingSet) -> Summary:
     manifest = model.manifest
     assert manifest.training
     primary, outcome = model.cascade.probabilities(0, logits[0]), model.cascade.replay(logits)
-    primary_right, right = (each.argmax(axis=1) == labels for each in (primary, outcome.probabilities))
+    primary_right, right = (each.argmax(axis=1) == labels for each in (primary, answers))
     return Summary(
         model=model.hash,
         classes=manifest.classes,
@@ -59,8 +59,8 @@ def summarise(model: Model, logits: Logits, labels: Indices, data: TrainingSet) 
         primary_accuracy=float(primary_right.mean()),
         primary_balanced_accuracy=balanced_accuracy(primary, labels),
         accuracy=float(right.mean()),
-        balanced_accuracy=balanced_accuracy(outcome.probabilities, labels),
+        balanced_accuracy=balanced_accuracy(answers, labels),
         comparison=compare(primary_right, right, data.survey.patients[data.validation]),
         early_exit_rate=float(outcome.early_exit.mean()),
-        referral=describe_referral(outcome.probabilities, labels, manifest.uncertain_below),
+        referral=describe_referral(answers, labels, manifest.uncertain_below),
     )

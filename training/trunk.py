@@ -16,6 +16,7 @@ from .networks import Network
 # Features at this stride tell foreign images apart. Later ones know little but the classes.
 _STRIDE = 16
 _STEM_STRIDE = 4
+_LARGEST_STEM = 0.2  # of the parameters
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,10 @@ def intercept(network: Network, end: str, change: Callable[[Tensor], Tensor]) ->
 
 def find_stem(network: Network, spec: PixelInput) -> frozenset[str]:
     """The first layers' parameters. Edges need no fine-tuning, and their large maps are slow to train."""
-    return find_trunk(network, spec, _STEM_STRIDE).parameters
+    names = find_trunk(network, spec, _STEM_STRIDE).parameters
+    sizes = {name: parameter.numel() for name, parameter in network.named_parameters()}
+    # In a backbone that cannot be cut early, the first cut holds nearly everything.
+    return names if sum(sizes[name] for name in names) <= _LARGEST_STEM * sum(sizes.values()) else frozenset()
 
 
 def find_trunk(network: Network, spec: PixelInput, stride: int = _STRIDE) -> Trunk:

@@ -12,8 +12,8 @@ _SCOPES: dict[Scope, str] = {
     "test": "Scored the test split. It was checked against any other splits for identical files and shared "
     "groups, but not for near copies.",
     "held_out": "This is the model's training set, so only the images that training held out were scored. "
-    "They guided training's choices of epochs, temperatures, weights and thresholds, so the figures are "
-    "optimistic: confirm them on new images.",
+    "They guided training's choices of epochs, temperatures, weights, thresholds and any stacked layer, "
+    "so the figures are optimistic: confirm them on new images.",
     "val": "The set has no test split, so its validation split was scored. If those images guided this "
     "model's training or tuning, the figures are optimistic.",
     "all": "Scored every image of the set. A model recognises only its whole training set, so if some of "

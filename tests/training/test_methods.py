@@ -52,7 +52,7 @@ def moved(before, after):
     return {name for name in before if not torch.equal(before[name], after[name])}
 
 
-def test_averaged_members_start_apart_see_everything_and_stay_equal_when_tuned(
+def test_averaged_members_start_apart_see_everything_and_keep_their_weights_when_tuned(
     training_set, other_set, tmp_path, run, monkeypatch
 ):
     starts, real = [], fit.Trainer._train
@@ -63,7 +63,18 @@ def test_averaged_members_start_apart_see_everything_and_stay_equal_when_tuned(
 
     monkeypatch.setattr(fit.Trainer, "_train", watch)
     monkeypatch.setattr(fit, "with_replay", lambda *_: pytest.fail("independent members have no hard images"))
-    options = ["--method", "average", "--complements", 2, "--epochs", 4, "--threads", 1]
+    options = [
+        "--method",
+        "average",
+        "--beta",
+        "0.6,0.2,0.2",
+        "--complements",
+        2,
+        "--epochs",
+        4,
+        "--threads",
+        1,
+    ]
     assert run("train", training_set, "-o", tmp_path / "m", *options).exit_code == 0
     assert np.abs(np.corrcoef(torch.stack(starts)) - np.eye(3)).max() < 0.3
     assert len(set(read_model(tmp_path / "m").manifest.training.subsets)) == 1
@@ -71,7 +82,7 @@ def test_averaged_members_start_apart_see_everything_and_stay_equal_when_tuned(
     assert result["accuracy"] > 0.9
     assert result["early_exit_rate"] == 0
     tuned = tune(tmp_path / "m", other_set, tmp_path / "tuned", threads=1).cascade
-    assert (tuned.weights, tuned.alpha) == (pytest.approx([1 / 3] * 3), None)
+    assert (tuned.weights, tuned.alpha) == (pytest.approx([0.6, 0.2, 0.2]), None)
 
 
 def test_a_stacked_model_is_fitted_on_held_out_images_and_works_with_every_command(
@@ -111,6 +122,7 @@ def test_independent_members_resume_to_the_same_model(small_set, tmp_path, monke
         train(small_set, tmp_path / "m", **settings)
     resumed = train(small_set, tmp_path / "m", resume=True, **settings)
     assert resumed == train(small_set, tmp_path / "unbroken", **settings)
+    assert resumed == train(small_set, tmp_path / "m", resume=True, **settings)
 
 
 def test_by_default_a_pretrained_stem_keeps_its_weights_and_learns_its_statistics(

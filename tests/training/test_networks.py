@@ -1,8 +1,9 @@
 import pytest
 import timm
 import torch
+from cel_edge.training.features import tail_runs_alone
 from cel_edge.training.networks import build_network
-from cel_edge.training.trunk import find_trunk
+from cel_edge.training.trunk import find_stem, find_trunk
 from safetensors.torch import save_file
 
 from cel_edge.errors import SettingError
@@ -40,3 +41,23 @@ def test_refusals(name, weights, size, cause):
 def test_the_trunk_ends_where_nothing_bypasses_it(name, end):
     spec = PixelInput(size=64, channels=3)
     assert find_trunk(build_network(name, "random", 2, spec), spec).end == end
+
+
+@pytest.mark.parametrize(("name", "tensors"), [("mobilenetv4_conv_small", 9), ("twins_pcpvt_small", 0)])
+def test_a_stem_is_the_first_layers_or_nothing(name, tensors):
+    spec = PixelInput(size=64, channels=3)
+    assert len(find_stem(build_network(name, "random", 2, spec), spec)) == tensors
+
+
+@pytest.mark.parametrize(("name", "alone"), [("test_resnet", True), ("coat_lite_tiny", False)])
+def test_features_are_cached_only_for_a_tail_that_can_take_them(name, alone):
+    spec = PixelInput(size=64, channels=3)
+    network = build_network(name, "random", 2, spec)
+    assert tail_runs_alone(network, find_trunk(network, spec), spec) == alone
+
+
+@pytest.mark.parametrize("gentle", [True, False])
+def test_only_a_gentle_network_has_dropout(gentle):
+    network = build_network("test_resnet", "random", 2, PixelInput(size=32, channels=1), gentle).train()
+    images = torch.rand(4, 1, 32, 32)
+    assert torch.equal(network(images), network(images)) != gentle

@@ -33,3 +33,12 @@ def test_a_patients_images_do_not_vouch_for_each_other():
     stack, out_of_fold = fit_stack(noise[:, copies], labels[copies], copies)
     assert (out_of_fold.argmax(axis=1) == labels[copies]).mean() < 0.8
     assert softmax(stack.logits(members(labels, [0.0] * 30, 2, 1))).max(axis=1).mean() < 0.8
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_dozen_images_never_turn_weak_members_round(seed):
+    few, many = np.arange(12) % 2, np.arange(2000) % 2
+    stack = fit_stack(members(few, [0.4] * 2, 2, seed), few, np.arange(12)).stack
+    fresh = members(many, [0.4] * 2, 2, 100)
+    right = [(scores.argmax(axis=1) == many).mean() for scores in (stack.logits(fresh), fresh.mean(axis=0))]
+    assert right[0] > right[1] - 0.03
