@@ -69,7 +69,7 @@ def _other_sensor(images: Tensor) -> Tensor:
     box = images.new_full((channels, 1, 3, 3), 1 / 9)
     soft = functional.conv2d(functional.pad(images, (1, 1, 1, 1), mode="replicate"), box, groups=channels)
     noise = torch.randn(count, 1, height, width, device=images.device) * (_MOST_NOISE * grain**2)
-    return (images.lerp(soft, 2 * softness - 1) + noise).clamp(0, 1)
+    return torch.clamp(images.lerp(soft, 2 * softness - 1) + noise, 0, 1)
 
 
 def _shift(images: Tensor) -> Tensor:
