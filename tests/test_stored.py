@@ -11,7 +11,7 @@ from cel_edge import Classifier
 STORED = Path(__file__).parent / "stored"
 
 
-@pytest.mark.parametrize("name", ["format-1"])
+@pytest.mark.parametrize("name", ["format-1", "format-1-stacked"])
 def test_a_stored_model_opens_whole_and_gives_its_answers(name):
     classifier = Classifier.load(STORED / name, keep_unfamiliar=True)
     classifier.self_test()
