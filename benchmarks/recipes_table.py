@@ -100,7 +100,7 @@ def main(data: Path, work: Path, curve: Path) -> None:
         )
         axes.set(title=name, xlabel="ms per image, one core", xlim=(0, 1.35 * axes.get_xlim()[1]))
     figure.axes[0].set_ylabel("Accuracy less the cascade's, points")
-    figure.axes[0].legend(loc="upper left", fontsize=8)
+    figure.axes[-1].legend(loc="center left", fontsize=8)
     figure.savefig(curve, dpi=100)
 
 
