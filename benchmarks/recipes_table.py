@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from matplotlib.figure import Figure
 from recipes import SETS, held_out_test, labelled_set
+from reporting import print_table
 
 from cel_edge import Classifier
 from cel_edge.model import read_model
@@ -57,7 +58,7 @@ def milliseconds(folder: Path, labelled: Path, **options: Any) -> float:
 def main(data: Path, work: Path, curve: Path) -> None:
     cv2.setNumThreads(0)
     figure = Figure(figsize=(12, 3.2), layout="constrained")
-    print("| Set | Model | Runs | Accuracy | The cascade leads by | ms |\n|---|---|--:|--:|--:|--:|")
+    table = []
     for name, axes in zip(SETS, figure.subplots(1, len(SETS)), strict=True):
         rows = accuracies(work, name)
         if not rows:
@@ -80,13 +81,7 @@ def main(data: Path, work: Path, curve: Path) -> None:
                 else milliseconds(folder, labelled, alpha=0.0 if row == "primary" else None)
             )
             cells = [name * (row == "default"), title, len(rows[row]), f"{mean(rows[row].values()):.2f}"]
-            print(
-                "|",
-                " | ".join(
-                    map(str, [*cells, f"{lead:+.2f}" * (row != "default"), f"{cost:.2f}" if cost else ""])
-                ),
-                "|",
-            )
+            table.append([*cells, f"{lead:+.2f}" * (row != "default"), f"{cost:.2f}" if cost else ""])
             if cost:
                 points[row] = cost, -lead
                 axes.annotate(
@@ -99,6 +94,7 @@ def main(data: Path, work: Path, curve: Path) -> None:
             *zip(*sorted(points.values()), strict=True), "o-", color="tab:gray", label="Single networks"
         )
         axes.set(title=name, xlabel="ms per image, one core", xlim=(0, 1.35 * axes.get_xlim()[1]))
+    print_table(["Set", "Model", "Runs", "Accuracy", "The cascade leads by", "ms"], table, texts=2)
     figure.axes[0].set_ylabel("Accuracy less the cascade's, points")
     figure.axes[-1].legend(loc="center left", fontsize=8)
     figure.savefig(curve, dpi=100)

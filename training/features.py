@@ -1,6 +1,5 @@
 """The output of a frozen trunk for every image, on disk, so that tails train without running it again."""
 
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -10,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cel_edge.errors import writing
 from cel_edge.manifest import PixelInput
 
 from .networks import Network
 from .trunk import Trunk, intercept
+from .workspace import whole_file
 
 Features = NDArray[np.float32]  # images × the trunk's shape
 
@@ -39,21 +38,14 @@ def has_features(folder: Path) -> bool:
 
 
 def write_features(network: Network, trunk: Trunk, batches: Iterable[Tensor], folder: Path) -> None:
-    """The file appears whole, so that a resumed run can keep it."""
-
     def store(features: Tensor) -> Tensor:
         file.write(features.cpu().numpy().tobytes())
         raise _Stored
 
-    partial = folder / "partial"
-    with writing(folder), torch.no_grad(), intercept(network.eval(), trunk.end, store):
-        with partial.open("wb") as file:
-            for images in batches:
-                with suppress(_Stored):
-                    network(images)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(folder / _FILE)
+    with whole_file(folder / _FILE) as file, torch.no_grad(), intercept(network.eval(), trunk.end, store):
+        for images in batches:
+            with suppress(_Stored):
+                network(images)
 
 
 def map_features(trunk: Trunk, folder: Path) -> Features:

@@ -114,7 +114,10 @@ class Job:
     def review(self, finished: Model) -> Summary:
         """The summary of a run that is already published."""
         logits, labels = score_validation(finished, self.data, self.settings, self.progress)
-        _, answers = with_thresholds(finished, self.plan, logits, labels, self.data)
+        if finished.cascade.stack:  # its out-of-fold answers are not stored
+            _, answers = with_thresholds(finished, self.plan, logits, labels, self.data)
+        else:
+            answers = finished.cascade.replay(logits).probabilities
         return summarise(finished, logits, answers, labels, self.data)
 
     def train(self, workspace: Workspace) -> tuple[Trainer, list[Fitted], list[Indices]]:

@@ -3,9 +3,10 @@
 import io
 import os
 import shutil
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 
@@ -13,6 +14,18 @@ from cel_edge.errors import OutputError, writing
 from cel_edge.safeguards import lock
 
 _RUN = "run"
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """Write a workspace's file so that it appears whole, and a resumed run can trust it."""
+    partial = path.with_name("partial")
+    with writing(path.parent):
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
 
 
 class Workspace(ExitStack):
@@ -64,13 +77,8 @@ class Workspace(ExitStack):
     def save(self, member: int, state: dict[str, Any]) -> None:
         content = io.BytesIO()  # torch.save would hide a full disk behind an internal assertion
         torch.save(state, content)
-        partial = self.folder / "partial"
-        with writing(self.folder):
-            with partial.open("wb") as file:
-                file.write(content.getbuffer())
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(self._checkpoint(member))
+        with whole_file(self._checkpoint(member)) as file:
+            file.write(content.getbuffer())
 
     def remove(self) -> None:
         """The marker goes last, so that a folder left half removed is still known as ours."""
