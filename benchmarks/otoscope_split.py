@@ -12,14 +12,14 @@ import click
 import numpy as np
 import timm
 import torch
-from cel_edge.training.networks import to_images
 from sklearn.cluster import AgglomerativeClustering
 
 from cel_edge.datasets import read_labelled, split_off, survey
-from cel_edge.datasets.components import first_alike, join
+from cel_edge.datasets.groups import first_alike, join
 from cel_edge.images import decode
-from cel_edge.manifest import PixelInput
-from cel_edge.preprocess import preprocess
+from cel_edge.inference.preprocess import preprocess
+from cel_edge.model.manifest import PixelInput
+from cel_edge.training.networks.backbones import to_images
 
 GROUPS_PER_CLASS = 20
 SIZE = 168

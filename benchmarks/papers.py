@@ -12,7 +12,7 @@ import papers_ensembles
 import papers_small_images
 import torch
 
-from cel_edge.memory import keep_freed_memory
+from cel_edge.system.memory import keep_freed_memory
 
 PARTS = ("ensembles", "mnist", "fashion-mnist", "backbones")
 

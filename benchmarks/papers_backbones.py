@@ -4,14 +4,14 @@ import csv
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cel_edge.training import train
-from cel_edge.training.networks import build_network
 from recipes import SETS, labelled_set
 from reporting import evaluated, print_table
 
 from cel_edge.cli.terminal import TerminalProgress
 from cel_edge.errors import SettingError
-from cel_edge.manifest import PixelInput
+from cel_edge.model.manifest import PixelInput
+from cel_edge.training import train
+from cel_edge.training.networks.backbones import build_network
 
 
 class Backbone(NamedTuple):

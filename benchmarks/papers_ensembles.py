@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from cel_edge.training.stacking import fit_stack
 from matplotlib.figure import Figure
 from reporting import print_table
 from torch import nn
 
-from cel_edge.calibration import uncalibrated
-from cel_edge.cascade import Floats, Indices, Logits, softmax
+from cel_edge.arrays import Floats, Indices, Logits
 from cel_edge.datasets import read_labelled
+from cel_edge.fitting.calibration import uncalibrated
+from cel_edge.model.cascade import softmax
+from cel_edge.training.publish.stacking import fit_stack
 
 MEMBERS, EPOCHS = 30, 20
 BATCH, LEARNING_RATE = 100, 0.1  # plain gradient descent; the paper names neither

@@ -4,14 +4,14 @@ import struct
 from pathlib import Path
 
 import numpy as np
-from cel_edge.training import train
 from matplotlib.figure import Figure
 from reporting import evaluated, print_table
 
 from cel_edge import Classifier
 from cel_edge.cli.terminal import TerminalProgress
 from cel_edge.datasets import Sample, read_labelled
-from cel_edge.heatmaps import overlay
+from cel_edge.inference.heatmaps import overlay
+from cel_edge.training import train
 
 PUBLISHED = {"mnist": (99.21, 99.41), "fashion-mnist": (92.81, 93.45)}
 # The paper names no schedule. This is that of the Keras example which it follows.

@@ -11,20 +11,20 @@ from typing import Any
 
 import click
 import numpy as np
-from cel_edge.training import Settings, train
-from cel_edge.training.algorithm import COMPLEMENT_EPOCH
-from cel_edge.training.plan import make_plan
 from sklearn.model_selection import StratifiedKFold
 
 from cel_edge import Classifier
 from cel_edge.cli.terminal import TerminalProgress
 from cel_edge.datasets import Sample, class_indices, read_labelled, survey
+from cel_edge.fitting.scoring import score
 from cel_edge.images import ReadOptions
-from cel_edge.manifest import PixelInput
-from cel_edge.memory import keep_freed_memory
 from cel_edge.model import read_model
-from cel_edge.progress import QUIET
-from cel_edge.scoring import score
+from cel_edge.model.manifest import PixelInput
+from cel_edge.progress import LOGGED
+from cel_edge.system.memory import keep_freed_memory
+from cel_edge.training import Settings, train
+from cel_edge.training.algorithm import COMPLEMENT_EPOCH
+from cel_edge.training.plan import make_plan
 
 SETS: dict[str, dict[str, Any]] = {
     "chest_xray": {"group": r"person\d+_(?:bacteria|virus)|(?:NORMAL2-)?IM-\d+"},
@@ -101,7 +101,7 @@ def main(
         settings = SETS[name] | {"seed": run, "threads": threads} | (single and single | {"complements": 0})
         summary = train(labelled, folder, resume=True, progress=TerminalProgress(), **settings)
         samples, classifier = held_out_test(labelled), Classifier.load(folder, threads=threads)
-        logits = score(classifier, samples, ReadOptions(), QUIET).logits
+        logits = score(classifier, samples, ReadOptions(), LOGGED).logits
         np.savez(scores, logits=logits, labels=class_indices(samples, classifier.classes))
         print(f"{folder.name}: {summary.balanced_accuracy:.2%} balanced accuracy on validation", flush=True)
 

@@ -15,7 +15,7 @@ from reporting import print_table
 
 from cel_edge import Classifier
 from cel_edge.model import read_model
-from cel_edge.operating_point import answers
+from cel_edge.tuning.operating_point import answers
 
 SINGLES = ("longer", "middle", "second")
 

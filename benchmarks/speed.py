@@ -10,13 +10,13 @@ from pathlib import Path
 from statistics import median
 
 import click
-from cel_edge.training.settings import DEFAULT_BACKBONE
 
 import cel_edge
 from cel_edge import Classifier, find_images
 from cel_edge.images import decode
 from cel_edge.model import read_model
-from cel_edge.parallel import thread_count
+from cel_edge.system.parallel import thread_count
+from cel_edge.training.settings import DEFAULT_BACKBONE
 
 CEL_EDGE = str(Path(sys.executable).with_name("cel-edge"))
 OURS = ["cel-edge predict", "cel-edge, one image at a time", "The floor"]

@@ -23,20 +23,20 @@ import pydicom
 import timm
 import timm.optim
 import torch
-from cel_edge.training import Settings
-from cel_edge.training.pipeline import prepare_job
-from cel_edge.training.ranks import Ranks
-from cel_edge.training.settings import DEFAULT_BACKBONE
-from cel_edge.training.workspace import Workspace
 from robustness import deep, dicom, encoded
 
 from cel_edge import Classifier, find_images
 from cel_edge.images import decode
-from cel_edge.memory import keep_freed_memory
+from cel_edge.inference.sessions import Session
 from cel_edge.model import read_model
-from cel_edge.parallel import ordered_map, thread_count
-from cel_edge.progress import QUIET
-from cel_edge.sessions import Session
+from cel_edge.progress import LOGGED
+from cel_edge.system.memory import keep_freed_memory
+from cel_edge.system.parallel import ordered_map, thread_count
+from cel_edge.training import Settings
+from cel_edge.training.loop.ranks import Ranks
+from cel_edge.training.loop.workspace import Workspace
+from cel_edge.training.run import prepare_job
+from cel_edge.training.settings import DEFAULT_BACKBONE
 
 
 def seconds(*works: Callable[[], object], rounds: int = 3) -> list[float]:
@@ -146,7 +146,7 @@ def training(large: Path, work: Path, epochs: int = 5) -> None:
 
     def ours() -> None:
         with Workspace(work / "model", resume=False, overwrite=True) as workspace:
-            prepare_job(large, settings, torch.device("cpu"), Ranks(), QUIET).train(workspace)
+            prepare_job(large, settings, torch.device("cpu"), Ranks(), LOGGED).train(workspace)
 
     def theirs() -> None:
         network = timm.create_model(DEFAULT_BACKBONE, pretrained=True, num_classes=2)

@@ -1,19 +1,23 @@
 """Run a Complementary Ensemble with ONNX Runtime."""
 
-from .classifier import Classifier
+from pathlib import Path
+
 from .errors import (
     CelEdgeError,
     DataError,
     DeviceError,
     ImageError,
+    MissingExtraError,
     ModelError,
     OutputError,
     SettingError,
+    TrainingError,
     VideoError,
 )
 from .images import find_images
-from .prediction import Prediction
-from .steadier import Steadier
+from .inference.classifier import Classifier
+from .inference.prediction import Prediction
+from .inference.steadier import Steadier
 
 __all__ = [
     "CelEdgeError",
@@ -21,11 +25,19 @@ __all__ = [
     "DataError",
     "DeviceError",
     "ImageError",
+    "MissingExtraError",
     "ModelError",
     "OutputError",
     "Prediction",
     "SettingError",
     "Steadier",
+    "TrainingError",
     "VideoError",
     "find_images",
 ]
+
+# An install puts `models` and `training` inside this package. In a clone they lie beside it, and Python
+# started there imports the clone in place of the install.
+_CLONE = Path(__file__).parent.parent
+if (_CLONE / "pyproject.toml").is_file() and (_CLONE / "training" / "algorithm.py").is_file():
+    __path__.append(str(_CLONE))

@@ -9,14 +9,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from .classifier import Classifier
 from .errors import DataError
 from .images import Crop, ReadOptions, decode, find_images
-from .members import Members
-from .memory import peak_memory_mb
-from .model import StrPath
-from .preprocess import preprocess
-from .progress import QUIET, Progress
+from .inference.classifier import Classifier
+from .inference.members import Members
+from .inference.preprocess import preprocess
+from .progress import LOGGED, Progress
+from .system.files import StrPath
+from .system.memory import peak_memory_mb
 
 Result = TypeVar("Result")
 
@@ -51,7 +51,7 @@ def benchmark(
     seconds: float = 2.0,
     bits: int | None = None,
     crop: Crop | None = None,
-    progress: Progress = QUIET,
+    progress: Progress = LOGGED,
 ) -> Benchmark:
     """Time the first thousand images under `inputs`. Each measurement repeats them for at least `seconds`."""
     found = list(itertools.islice(find_images(inputs), MOST_IMAGES))

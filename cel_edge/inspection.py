@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from .classifier import Classifier
-from .sessions import runtime_version
+from .inference.classifier import Classifier
+from .inference.sessions import runtime_version
 
 
 def inspect(classifier: Classifier) -> dict[str, Any]:

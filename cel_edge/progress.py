@@ -19,4 +19,4 @@ class Progress:
         return items
 
 
-QUIET = Progress()
+LOGGED = Progress()

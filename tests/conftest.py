@@ -4,14 +4,14 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 import pytest
-from cel_edge.training import train
 from click.testing import CliRunner
 from handmade import write_handmade
 from hypothesis import settings
 from samples import GROUP, write_set
 
 from cel_edge.cli import cli
-from cel_edge.gpu import find_gpu
+from cel_edge.system.gpu import find_gpu
+from cel_edge.training import train
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

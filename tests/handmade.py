@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from cel_edge.cascade import exact_alpha
-from cel_edge.manifest import Manifest, Member, PixelInput
+from cel_edge.inference.self_test import with_self_test
 from cel_edge.model import Model, sha256, write_model
-from cel_edge.self_test import with_self_test
+from cel_edge.model.cascade import exact_alpha
+from cel_edge.model.manifest import Manifest, Member, PixelInput
 
 PRIMARY = [[8.0, 0.0], [0.0, 8.0]]  # says which half is brighter
 CONTRARY = [[0.0, 40.0], [40.0, 0.0]]  # says the opposite, and is sure of it

@@ -5,13 +5,13 @@ import json
 import cv2
 import numpy as np
 import pytest
-from cel_edge.training import train
 from handmade import PRIMARY, chances, halves
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 from samples import CLASSES, picture
 
 from cel_edge import Classifier
+from cel_edge.training import train
 
 
 def twelve_bits(pixels):

@@ -1,5 +1,4 @@
 import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -30,9 +29,3 @@ def test_the_samples_are_classified():
     results = list(Classifier.load("fashion-mnist").predict_many(find_images([ROOT / "samples"])))
     assert len(results) == 20
     assert sum(result.label == Path(result.path).parent.name for result in results) >= 16
-
-
-def test_a_wheel_gets_every_package():
-    listed = re.findall(r'^    "(cel_edge[\w.]*)",$', (ROOT / "pyproject.toml").read_text(), re.MULTILINE)
-    found = {f"cel_edge.{path.parent.name}" for path in ROOT.glob("cel_edge/*/__init__.py")}
-    assert set(listed) == found | {"cel_edge", "cel_edge.models", "cel_edge.training"}

@@ -4,11 +4,11 @@ from importlib.util import find_spec
 from typing import Any
 
 from cel_edge.errors import MissingExtraError, needs_extra
-from cel_edge.model import StrPath
-from cel_edge.progress import QUIET, Progress
+from cel_edge.progress import LOGGED, Progress
+from cel_edge.system.files import StrPath
 
+from .publish.summary import Summary
 from .settings import Settings
-from .summary import Summary
 
 __all__ = ["Settings", "Summary", "train"]
 
@@ -19,7 +19,7 @@ def train(
     *,
     resume: bool = False,
     overwrite: bool = False,
-    progress: Progress = QUIET,
+    progress: Progress = LOGGED,
     **settings: Any,
 ) -> Summary:
     """Train on the labelled set `data` and write the model folder `output`.
@@ -28,6 +28,6 @@ def train(
     """
     if not all(map(find_spec, ("torch", "timm", "onnx", "onnxscript", "sklearn"))):
         raise MissingExtraError(needs_extra("training", "train"))
-    from .pipeline import run  # only here, so that the command line lists `train` without PyTorch
+    from .run import run  # only here, so that the command line lists `train` without PyTorch
 
     return run(data, output, Settings(**settings), resume=resume, overwrite=overwrite, progress=progress)

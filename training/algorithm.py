@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from cel_edge.cascade import Floats, Indices
+from cel_edge.arrays import Floats, Indices
 
 Member = TypeVar("Member")
 Select = Callable[[Indices, Floats, float], Indices]

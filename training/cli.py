@@ -7,8 +7,8 @@ import click
 
 from cel_edge.cli.options import data_options, model_output, numbers
 from cel_edge.cli.terminal import TerminalProgress, show, show_table
-from cel_edge.manifest import Method
-from cel_edge.memory import keep_freed_memory
+from cel_edge.model.manifest import Method
+from cel_edge.system.memory import keep_freed_memory
 
 from . import train as train_model
 from .settings import (

@@ -9,29 +9,29 @@ import msgspec
 import numpy as np
 import torch
 
-from cel_edge.cascade import Indices
+from cel_edge.arrays import Indices
 from cel_edge.datasets import TrainingSet, class_indices
 from cel_edge.errors import TrainingError
-from cel_edge.manifest import Training
 from cel_edge.model import Model, write_model
+from cel_edge.model.manifest import Training
 from cel_edge.progress import Progress
 
 from .algorithm import guarded_low_margin, low_margin, train_ensemble, train_independent
-from .assemble import assemble
-from .cache import map_pixels, write_pixels
-from .calibrate import score_validation, with_familiar_images, with_thresholds
-from .card import model_card
-from .checkpoint import check_class_order, load_primary
-from .features import has_features, map_features, tail_runs_alone, write_features
-from .feed import Feed, scoring_batches
-from .fit import Fitted, Trainer
-from .networks import Network, build_network
+from .export.assemble import assemble
+from .loop.batches import Feed, scoring_batches
+from .loop.cache import map_pixels, write_pixels
+from .loop.features import has_features, map_features, tail_runs_alone, write_features
+from .loop.fit import Fitted, Trainer
+from .loop.ranks import Ranks
+from .loop.workspace import Workspace
+from .networks.backbones import Network, build_network
+from .networks.own_primary import check_class_order, load_primary
+from .networks.trunk import Trunk, find_stem, find_trunk
 from .plan import Plan
-from .ranks import Ranks
+from .publish.calibrate import score_validation, with_familiar_images, with_thresholds
+from .publish.card import model_card
+from .publish.summary import Summary, summarise
 from .settings import Settings
-from .summary import Summary, summarise
-from .trunk import Trunk, find_stem, find_trunk
-from .workspace import Workspace
 
 
 @dataclass(frozen=True)

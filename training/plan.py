@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from cel_edge.errors import SettingError
-from cel_edge.manifest import Method, PixelInput
+from cel_edge.model.manifest import Method, PixelInput
 
-from .networks import describe_backbone
+from .networks.backbones import describe_backbone
 from .settings import (
     DEFAULT_BACKBONE,
     DEFAULT_THRESHOLD,

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from cel_edge.data_settings import DataSettings
+from cel_edge.datasets.settings import DataSettings
 from cel_edge.errors import SettingError
-from cel_edge.manifest import MAX_SIZE, Method
-from cel_edge.sessions import Device
+from cel_edge.model.manifest import MAX_SIZE, Method
+from cel_edge.system.gpu import Device
 
 Recipe = Literal["default", "paper"]
 Augment = Literal["none", "shift", "standard", "rotate-flip"]

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from .. import benchmarking
-from ..classifier import Classifier
+from ..inference.classifier import Classifier
 from .options import cascade_options, device_options, json_option, read_options
 from .terminal import TerminalProgress, show, show_json, show_table
 

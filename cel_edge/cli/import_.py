@@ -9,7 +9,7 @@ import click
 from ..errors import SettingError
 from ..importing import Network, import_networks
 from ..importing.description import ChannelOrder, Fit, Interpolation, Layout, OutputKind
-from ..importing.importer import PRIMARY_WEIGHT
+from ..importing.run import PRIMARY_WEIGHT
 from .options import model_output, numbers
 from .terminal import show
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from .. import inspection
-from ..classifier import Classifier
+from ..inference.classifier import Classifier
 from .options import device_options, json_option
 from .terminal import show, show_json, show_table
 

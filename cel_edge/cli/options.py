@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 import click
 
 from ..images import Crop
-from ..sessions import Device
+from ..system.gpu import Device
 
 # The options that go to `Classifier.load`.
 LOADING = ("device", "threads", "alpha", "full", "keep_unfamiliar")

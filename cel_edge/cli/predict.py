@@ -8,11 +8,11 @@ from typing import Any, get_args
 
 import click
 
-from ..classifier import Classifier
 from ..errors import DataError
+from ..inference.classifier import Classifier
 from ..model import read_model
 from ..predict_files import predict_files
-from ..rows import Format
+from ..results.rows import Format
 from .options import LOADING, cascade_options, device_options, read_options
 from .terminal import TerminalProgress, finish
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from ..classifier import Classifier
 from ..errors import VideoError
-from ..steadier import WINDOW
+from ..inference.classifier import Classifier
+from ..inference.steadier import WINDOW
 from ..video import stream_video
 from ..video.live import TIMEOUT
 from .options import LOADING, cascade_options, crop_option, device_options

@@ -11,7 +11,7 @@ from typing import get_args
 import click
 
 from ..errors import writing
-from ..prediction import Status
+from ..inference.prediction import Status
 from ..progress import Item, Progress
 from ..text import counted, printable
 

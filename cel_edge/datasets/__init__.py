@@ -7,7 +7,7 @@ from .preparation import TrainingSet, prepare_training
 from .reader import read_labelled
 from .samples import DataOptions, Sample, Split
 from .splitter import split_off
-from .surveying import Survey, survey
+from .survey_images import Survey, survey
 
 __all__ = [
     "Audit",

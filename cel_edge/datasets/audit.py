@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..arrays import Mask
 from ..progress import Progress
 from ..text import counted, listed
-from .components import Ids, first_alike, varies
-from .surveying import Survey
-
-Mask = NDArray[np.bool_]
+from .groups import Ids, first_alike, varies
+from .survey_images import Survey
 
 # Where splits overlap, the higher one keeps its images.
 _RANKS = {None: 0, "train": 0, "val": 1, "test": 2}

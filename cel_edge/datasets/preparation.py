@@ -6,15 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..arrays import Mask
 from ..errors import DataError
 from ..images import ReadOptions
-from ..progress import QUIET, Progress
+from ..progress import LOGGED, Progress
 from ..text import counted, listed
-from .audit import Audit, Mask, audit
-from .components import Ids
+from .audit import Audit, audit
+from .groups import Ids
 from .samples import Sample
 from .splitter import split_off
-from .surveying import Survey, survey
+from .survey_images import Survey, survey
 
 VALIDATION_SHARE = 1 / 7
 MAX_VALIDATION = 10_000
@@ -39,7 +40,7 @@ def prepare_training(
     seed: int,
     read: ReadOptions = ReadOptions(),  # noqa: B008
     threads: int | None = None,
-    progress: Progress = QUIET,
+    progress: Progress = LOGGED,
 ) -> TrainingSet:
     """Survey, audit and split. Test images are read only to find leaks."""
     classes = _classes(samples, progress)

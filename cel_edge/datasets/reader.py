@@ -6,19 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import DataError, SettingError
-from ..progress import QUIET, Progress
+from ..progress import LOGGED, Progress
 from ..text import counted, listed
 from .classes import unify_labels
 from .folders import read_folders
 from .idx import read_idx
 from .samples import DataOptions, Sample
-from .table import read_table
+from .sheets import read_table
 
 
 def read_labelled(
     data: str | os.PathLike[str],
     options: DataOptions = DataOptions(),  # noqa: B008
-    progress: Progress = QUIET,
+    progress: Progress = LOGGED,
 ) -> list[Sample]:
     """The samples of a folder of classes, a folder of IDX files or a CSV file, in a fixed order.
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ..images import Pixels
 from ..progress import Progress
-from .components import Ids, connect
+from .groups import Ids, connect
 
 Vectors = NDArray[np.float32]
 

@@ -1,7 +1,7 @@
 """Measure a model on a labelled set, and write the report."""
 
-from .evaluating import evaluate
-from .intervals import Estimate
+from ..stats.intervals import Estimate
 from .results import Evaluation
+from .run import evaluate
 
 __all__ = ["Estimate", "Evaluation", "evaluate"]

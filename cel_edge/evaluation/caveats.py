@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..fitting.answers import Answers
 from ..text import counted, listed
-from .answers import Answers
 from .selection import Scope, Selection
 
 _SCOPES: dict[Scope, str] = {

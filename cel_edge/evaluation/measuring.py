@@ -6,14 +6,14 @@ from importlib.metadata import version
 import cv2
 import numpy as np
 
-from ..classifier import Classifier
-from ..comparison import compare
+from ..fitting.answers import Answers
 from ..images import ReadOptions
-from ..sessions import runtime_version
-from .answers import Answers
+from ..inference.classifier import Classifier
+from ..inference.sessions import runtime_version
+from ..stats.intervals import Estimate, share, share_among
+from ..stats.metrics import aucs, balanced_accuracy, calibration_error
+from ..stats.sign_test import compare
 from .caveats import caveats
-from .intervals import Estimate, share, share_among
-from .metrics import aucs, balanced_accuracy, calibration_error
 from .results import ClassFigures, Contender, Evaluation, Unreadable
 from .selection import Selection
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 from ..images import Crop
-from .intervals import Estimate
+from ..stats.intervals import Estimate
 from .selection import Scope
 
 

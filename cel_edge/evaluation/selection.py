@@ -8,14 +8,14 @@ from typing import Literal
 
 import numpy as np
 
-from ..cascade import Indices
-from ..data_settings import DataSettings
+from ..arrays import Indices
 from ..datasets import Sample, class_indices, digest, fingerprint, read_labelled, survey
+from ..datasets.held_out import find_held_out
+from ..datasets.settings import DataSettings
 from ..errors import DataError, ImageError
-from ..held_out import find_held_out
-from ..manifest import Manifest
-from ..model import StrPath
+from ..model.manifest import Manifest
 from ..progress import Progress
+from ..system.files import StrPath
 
 Scope = Literal["test", "held_out", "val", "all"]
 

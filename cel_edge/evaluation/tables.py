@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ..stats.intervals import Estimate
 from ..text import counted
-from .intervals import Estimate
 from .results import Evaluation
 
 NONE = "–"

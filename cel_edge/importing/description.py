@@ -10,8 +10,8 @@ from msgspec import Meta
 
 from ..datasets.classes import folded
 from ..errors import SettingError
-from ..manifest import MAX_SIZE, PixelInput
-from ..model import StrPath
+from ..model.manifest import MAX_SIZE, PixelInput
+from ..system.files import StrPath
 from ..text import listed
 
 ChannelOrder = Literal["rgb", "bgr", "grey"]

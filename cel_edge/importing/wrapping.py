@@ -10,8 +10,8 @@ import onnx.version_converter
 from onnx import TensorProto, helper, numpy_helper
 
 from ..errors import ModelError
-from ..members import LOGITS
-from ..onnx_files import IR_VERSION, OPSET, strip
+from ..model.manifest import LOGITS
+from ..model.onnx_files import IR_VERSION, OPSET, strip
 from .description import Description
 from .source import Source, all_nodes, last_layer, subgraphs
 

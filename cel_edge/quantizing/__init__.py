@@ -1,6 +1,6 @@
 """Turn a model into INT8, and judge it beside the original."""
 
 from .judging import Figures, Judgement
-from .pipeline import Quantization, quantize
+from .run import Quantization, quantize
 
 __all__ = ["Figures", "Judgement", "Quantization", "quantize"]

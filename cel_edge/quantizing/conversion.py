@@ -5,20 +5,21 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from ..cascade import Floats, margin, softmax
-from ..classifier import Classifier
+from ..arrays import Floats
 from ..datasets import Sample
 from ..errors import ModelError
+from ..fitting.scoring import score
 from ..images import ReadOptions
-from ..manifest import PixelInput
-from ..members import Members
+from ..inference.classifier import Classifier
+from ..inference.members import Members
+from ..inference.preprocess import preprocess
+from ..inference.sessions import Array
 from ..model import Model, sha256
-from ..preprocess import preprocess
+from ..model.cascade import margin, softmax
+from ..model.manifest import PixelInput
 from ..progress import Progress
-from ..scoring import score
-from ..sessions import Array
 from .graphs import quantize_graph, shift_logits
-from .known_answers import with_int8_self_test
+from .self_test import with_int8_self_test
 
 
 def convert(original: Model, samples: Sequence[Sample], read: ReadOptions, progress: Progress) -> Model:

@@ -9,8 +9,8 @@ import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
 
 from ..errors import ModelError
-from ..members import LOGITS
-from ..sessions import Array, folded, quantization
+from ..inference.sessions import Array, folded, quantization
+from ..model.manifest import LOGITS
 from .ranges import Ranges, measure_ranges
 
 _PER_CHANNEL_OPSET = 13

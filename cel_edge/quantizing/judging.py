@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..calibration import balanced_accuracy
-from ..cascade import Indices
-from ..classifier import Classifier
-from ..comparison import SIGNIFICANT, Comparison, compare
-from ..data_settings import DataSettings
-from ..evaluation.answers import replay
+from ..arrays import Indices
+from ..datasets.settings import DataSettings
+from ..fitting.answers import replay
+from ..fitting.scoring import score
+from ..inference.classifier import Classifier
 from ..model import Model
 from ..progress import Progress
-from ..scoring import score
+from ..stats.balance import balanced_accuracy
+from ..stats.sign_test import SIGNIFICANT, Comparison, compare
 from .selection import Selection
 
 MOST_CHANGED = 0.02

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..cascade import Indices
+from ..arrays import Indices
 from ..datasets import Sample, Survey, class_indices, split_off
+from ..datasets.held_out import find_held_out
 from ..errors import DataError
-from ..held_out import find_held_out
-from ..manifest import Manifest
+from ..model.manifest import Manifest
 from ..text import listed
 
 LEAST_CALIBRATED, MOST_CALIBRATED = 10, 256

@@ -1,5 +1,5 @@
 """Classify the frames of a camera, a stream or a video file."""
 
-from .streaming import stream_video
+from .run import stream_video
 
 __all__ = ["stream_video"]

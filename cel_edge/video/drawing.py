@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import cv2
 
-from ..heatmaps import overlay
 from ..images import Crop, Pixels
 from ..images.geometry import choose_region
-from ..steadier import Steady
+from ..inference.heatmaps import overlay
+from ..inference.steadier import Steady
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _LONGEST_NAME = 48

@@ -10,7 +10,7 @@ import cv2
 
 from ..errors import OutputError, SettingError, writing
 from ..images import Pixels
-from ..safeguards import refuse_image_or_model
+from ..results.guards import refuse_image_or_model
 from .sources import Frame, VideoSource, opencv_path
 
 # The encoders that every OpenCV wheel has. H.264 is not among them.

@@ -10,7 +10,7 @@ import cv2
 
 from ..errors import DataError
 from ..images import Pixels
-from ..model import StrPath
+from ..system.files import StrPath
 
 Kind = Literal["file", "pipe", "camera", "stream"]
 

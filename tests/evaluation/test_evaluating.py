@@ -15,7 +15,7 @@ from sklearn import metrics
 
 from cel_edge import Classifier
 from cel_edge.evaluation import Estimate, evaluate, tables
-from cel_edge.members import Members
+from cel_edge.inference.members import Members
 from cel_edge.model import read_model
 
 # The handmade primary names the brighter half. Its complement overturns that on the close calls.

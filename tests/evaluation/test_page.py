@@ -16,7 +16,7 @@ from samples import CLASSES, write_set
 
 from cel_edge import Classifier, OutputError
 from cel_edge.evaluation import evaluate
-from cel_edge.heatmaps import overlay
+from cel_edge.inference.heatmaps import overlay
 
 pytestmark = pytest.mark.filterwarnings("error")  # such as matplotlib's about a missing glyph
 
@@ -158,7 +158,7 @@ def test_a_report_is_replaced_whole_or_not_at_all(run, handmade, write_halves, t
 
 
 def test_a_missing_extra_fails_before_the_work(run, tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "cel_edge.evaluation.page", raising=False)
+    monkeypatch.delitem(sys.modules, "cel_edge.evaluation.report.page", raising=False)
     monkeypatch.setitem(sys.modules, "jinja2", None)
     done = run("evaluate", "no model", "no data", "--report", tmp_path / "report.html")
     assert (done.exit_code, "needs the report extra" in done.stderr) == (2, True)

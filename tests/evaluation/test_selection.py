@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from samples import GROUP
 
-from cel_edge.datasets import prepare_training, read_labelled, surveying
+from cel_edge.datasets import prepare_training, read_labelled
+from cel_edge.datasets import survey_images as surveying
 from cel_edge.datasets.samples import DataOptions
 from cel_edge.evaluation import evaluate
 

@@ -8,13 +8,13 @@ from onnx import TensorProto, helper, numpy_helper
 from cel_edge import ModelError
 from cel_edge.datasets import Sample
 from cel_edge.images import ReadOptions
-from cel_edge.manifest import Manifest, Member, PixelInput
+from cel_edge.inference.sessions import REFERENCE, Session
 from cel_edge.model import Model, sha256
-from cel_edge.progress import QUIET
+from cel_edge.model.manifest import Manifest, Member, PixelInput
+from cel_edge.progress import LOGGED
 from cel_edge.quantizing import conversion
 from cel_edge.quantizing.graphs import is_quantized, quantize_graph, shift_logits
 from cel_edge.quantizing.ranges import measure_ranges
-from cel_edge.sessions import REFERENCE, Session
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (20, 8, 8, 1), np.uint8)
 
@@ -96,7 +96,7 @@ def test_a_tail_is_calibrated_on_the_quantised_trunk(monkeypatch):
 
     monkeypatch.setattr(conversion, "quantize_graph", watched)
     samples = [Sample("", pixels[..., 0], "a") for pixels in PIXELS]
-    int8 = conversion.convert(Model(manifest, files), samples, ReadOptions(), QUIET)
+    int8 = conversion.convert(Model(manifest, files), samples, ReadOptions(), LOGGED)
     old, new = (Session(each["primary.onnx"], "").run([PIXELS], ["f"])["f"] for each in (files, int8.files))
     assert np.concatenate(seen["tail.onnx"]) == pytest.approx(new)
     assert new != pytest.approx(old, abs=1e-3)

@@ -10,11 +10,12 @@ from onnx import numpy_helper
 from samples import GROUP, write_set
 
 from cel_edge import Classifier, DeviceError, find_images
-from cel_edge.members import Members
+from cel_edge.inference.members import Members
+from cel_edge.inference.self_test import all_logits, run_self_test, synthetic_pictures
+from cel_edge.inference.sessions import REFERENCE
 from cel_edge.model import read_model, write_model
-from cel_edge.quantizing import conversion, pipeline, quantize
-from cel_edge.self_test import all_logits, run_self_test, synthetic_pictures
-from cel_edge.sessions import REFERENCE
+from cel_edge.quantizing import conversion, quantize
+from cel_edge.quantizing import run as pipeline
 
 
 @pytest.fixture(scope="module")

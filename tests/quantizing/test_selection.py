@@ -6,9 +6,9 @@ import pytest
 
 from cel_edge import DataError
 from cel_edge.datasets import Sample, Survey
-from cel_edge.held_out import record_held_out
-from cel_edge.manifest import Training
+from cel_edge.datasets.held_out import record_held_out
 from cel_edge.model import read_model
+from cel_edge.model.manifest import Training
 from cel_edge.quantizing.selection import select
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from cel_edge.training.algorithm import guarded_low_margin, low_margin, train_ensemble, with_replay
 
 

@@ -1,6 +1,7 @@
 import pytest
 import torch
-from cel_edge.training.augment import augment
+
+from cel_edge.training.loop.augment import augment
 
 
 def corners_reached(kind):

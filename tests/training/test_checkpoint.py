@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import timm
 import torch
-from cel_edge.training import train
 from samples import write_set
 
 from cel_edge import Classifier
 from cel_edge.errors import DataError, SettingError
+from cel_edge.training import train
 
 ORDER = ["ring", "across", "down"]
 

@@ -1,11 +1,11 @@
 import pytest
 import torch
-from cel_edge.training.descent import Descent
-from cel_edge.training.networks import build_network
-from cel_edge.training.plan import Schedule
-from cel_edge.training.ranks import Ranks
 
-from cel_edge.manifest import PixelInput
+from cel_edge.model.manifest import PixelInput
+from cel_edge.training.loop.optimizer import Descent
+from cel_edge.training.loop.ranks import Ranks
+from cel_edge.training.networks.backbones import build_network
+from cel_edge.training.plan import Schedule
 
 
 @pytest.mark.parametrize(("gentle", "ratio"), [(True, 3), (False, 1)])

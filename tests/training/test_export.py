@@ -4,16 +4,16 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from cel_edge.training.assemble import assemble
-from cel_edge.training.fit import Fitted
-from cel_edge.training.networks import build_network
-from cel_edge.training.plan import Schedule
-from cel_edge.training.trunk import find_trunk
 
 from cel_edge import Classifier
-from cel_edge.manifest import PixelInput
-from cel_edge.members import Members
-from cel_edge.progress import QUIET
+from cel_edge.inference.members import Members
+from cel_edge.model.manifest import PixelInput
+from cel_edge.progress import LOGGED
+from cel_edge.training.export.assemble import assemble
+from cel_edge.training.loop.fit import Fitted
+from cel_edge.training.networks.backbones import build_network
+from cel_edge.training.networks.trunk import find_trunk
+from cel_edge.training.plan import Schedule
 
 
 def exported(backbone, spec, pixels):
@@ -24,7 +24,7 @@ def exported(backbone, spec, pixels):
     trainer = SimpleNamespace(
         validation=np.arange(4),
         plan=SimpleNamespace(weights=None),
-        progress=QUIET,
+        progress=LOGGED,
         feed=SimpleNamespace(cache={spec: pixels}, trunk=find_trunk(network, spec)),
     )
     member = Fitted(network, Schedule(spec, 1, 0.0, 1, "none"), None)

@@ -6,14 +6,16 @@ import numpy as np
 import pytest
 import timm
 import torch
-from cel_edge.training import calibrate, fit, job, train
-from cel_edge.training.plan import Plan
-from cel_edge.training.workspace import Workspace
 from safetensors.torch import save_file
 from samples import write_set
 
 from cel_edge import Classifier, find_images
 from cel_edge.model import read_model
+from cel_edge.training import job, train
+from cel_edge.training.loop import fit
+from cel_edge.training.loop.workspace import Workspace
+from cel_edge.training.plan import Plan
+from cel_edge.training.publish import calibrate
 from cel_edge.tuning import tune
 
 QUICK = {"epochs": 2, "device": "cpu", "threads": 1}

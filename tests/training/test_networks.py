@@ -1,13 +1,13 @@
 import pytest
 import timm
 import torch
-from cel_edge.training.features import tail_runs_alone
-from cel_edge.training.networks import build_network
-from cel_edge.training.trunk import find_stem, find_trunk
 from safetensors.torch import save_file
 
 from cel_edge.errors import SettingError
-from cel_edge.manifest import PixelInput
+from cel_edge.model.manifest import PixelInput
+from cel_edge.training.loop.features import tail_runs_alone
+from cel_edge.training.networks.backbones import build_network
+from cel_edge.training.networks.trunk import find_stem, find_trunk
 
 
 @pytest.mark.parametrize("name", ["weights.safetensors", "weights.pth"])

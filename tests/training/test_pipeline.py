@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from cel_edge.training import fit, graphs, train
-from cel_edge.training.workspace import Workspace
 from samples import write_set
 
 from cel_edge import Classifier, OutputError, find_images
 from cel_edge.errors import TrainingError
 from cel_edge.model import read_model
+from cel_edge.training import train
+from cel_edge.training.export import graphs
+from cel_edge.training.loop import fit
+from cel_edge.training.loop.workspace import Workspace
 
 QUICK = {"epochs": 3, "device": "cpu", "threads": 1}
 
@@ -85,7 +87,8 @@ def test_a_timm_backbone_with_a_tail_or_a_closer_look(small_set, tmp_path, setti
 def test_a_killed_run_resumes_to_the_same_model_as_an_unbroken_one(small_set, tmp_path, monkeypatch):
     script = f"""
 import os
-from cel_edge.training import train, workspace
+from cel_edge.training import train
+from cel_edge.training.loop import workspace
 save = workspace.Workspace.save
 def save_or_die(self, member, state):
     if (member, state["epochs"]) == (1, 2):

@@ -1,8 +1,8 @@
 import pytest
-from cel_edge.training import Settings
-from cel_edge.training.plan import make_plan
 
 from cel_edge.errors import SettingError
+from cel_edge.training import Settings
+from cel_edge.training.plan import make_plan
 
 
 def plan(side=900, colour=False, **settings):

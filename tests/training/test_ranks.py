@@ -13,7 +13,7 @@ from cel_edge import Classifier, find_images
 SCRIPT = """
 import os, sys
 from cel_edge.cli import main
-from cel_edge.training import fit
+from cel_edge.training.loop import fit
 
 rank, real = os.environ["RANK"], fit.Trainer.fit
 

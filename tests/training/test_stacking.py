@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from cel_edge.training.stacking import fit_stack
 
-from cel_edge.cascade import softmax
+from cel_edge.model.cascade import softmax
+from cel_edge.training.publish.stacking import fit_stack
 
 
 def members(labels, strengths, classes, seed):

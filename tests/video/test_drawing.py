@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cel_edge import Prediction
-from cel_edge.steadier import Steady
+from cel_edge.inference.steadier import Steady
 from cel_edge.video.drawing import caption, draw, drawable_names
 
 NAMES = {"a": "wax", "b": "normal"}

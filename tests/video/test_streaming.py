@@ -8,7 +8,7 @@ from handmade import PRIMARY, chances, halves
 from samples import picture
 
 from cel_edge import Classifier, OutputError, Steadier
-from cel_edge.rows import FIELDS
+from cel_edge.results.rows import FIELDS
 from cel_edge.video import stream_video
 
 LEFT, RIGHT = halves(200, 40), halves(40, 200)

@@ -1,0 +1,1 @@
+"""Receive DICOM images, and send a report for each."""

@@ -1,0 +1,1 @@
+"""Score labelled images once, and fit a calibration on the scores."""

@@ -1,0 +1,1 @@
+"""Run a model on images. With `model` and `images`, this is what a device runs."""

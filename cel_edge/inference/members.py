@@ -1,0 +1,96 @@
+"""Run a model's members on decoded pictures."""
+
+import threading
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..errors import ModelError
+from ..images import Pixels
+from ..model import Model
+from ..model.manifest import HEATMAP, LAST_MAP, LOGITS, SUMMARY, PixelInput
+from .heatmaps import Heatmap
+from .preprocess import preprocess
+from .sessions import CUDA_BATCHES, Array, Session
+
+Outputs = Mapping[str, Array]
+
+# A CPU batch spreads the cost of a call and of reading the weights, until it outgrows the cache.
+_CPU_BATCH_PIXELS = 8 * 112 * 112
+_CPU_BATCH_MOST = 32
+
+
+class Members:
+    """The sessions of one model on one device, each opened when it is first needed."""
+
+    def __init__(self, model: Model, device: str, threads: int) -> None:
+        self._model, self._manifest = model, model.manifest
+        self._device, self._threads = device, threads
+        self._sessions: dict[str, Session] = {}
+        self._opening = threading.Lock()
+        inputs = [member.input for member in self._manifest.members]
+        self._pixel_inputs = [spec for spec in inputs if isinstance(spec, PixelInput)]
+        self._shared_outputs = {name for name in inputs if isinstance(name, str)}
+        # What pictures must be decoded to, so that one decoding serves every member.
+        # Pillow's filters need more pixels to start from than the decoder's box filter would leave them.
+        self.size = max(s.resized * (1 if s.interpolation == "area" else 2) for s in self._pixel_inputs)
+        self.grey = all(spec.channels == 1 for spec in self._pixel_inputs)
+        self.primary_input = self._pixel_inputs[0]
+        self.planned_batches = CUDA_BATCHES if device == "cuda" else (1,)
+        self.batch = self._batch(self.primary_input)
+
+    def primary(self, pictures: Sequence[Pixels], summaries: bool = False, maps: bool = False) -> Outputs:
+        return self._run(0, pictures, {}, [*self._shared_outputs, *[SUMMARY] * summaries], maps)
+
+    def complements(self, pictures: Sequence[Pixels], primary: Outputs, maps: bool = False) -> list[Outputs]:
+        """Every complement's outputs. `primary` holds the primary's outputs for the same pictures."""
+        return [
+            self._run(index, pictures, primary, [], maps) for index in range(1, len(self._manifest.members))
+        ]
+
+    def heatmap(self, index: int, last_map: Array, label: int) -> Heatmap:
+        """One member's class activation map for one image, on the grid of its last feature map."""
+        assert self._manifest.heatmaps
+        target = np.zeros((1, len(self._manifest.classes)), np.float32)
+        target[0, label] = 1
+        outputs = self._session(self._manifest.heatmaps[index].file).run([last_map[None], target], [HEATMAP])
+        heatmap: Heatmap = outputs[HEATMAP][0]
+        return heatmap
+
+    def warm_up(self) -> None:
+        """Run every member once for each shape that needs planning, so that no real image waits for that."""
+        for count in self.planned_batches:
+            blanks = [np.zeros((self.size, self.size), np.uint8)] * count
+            self.complements(blanks, self.primary(blanks))
+
+    def _session(self, file: str) -> Session:
+        with self._opening:
+            if file not in self._sessions:
+                name = str(self._model.folder / file)
+                self._sessions[file] = Session(self._model.files[file], name, self._device, self._threads)
+            return self._sessions[file]
+
+    def _batch(self, spec: PixelInput) -> int:
+        if self._device == "cuda":
+            return CUDA_BATCHES[-1]
+        return max(1, min(_CPU_BATCH_MOST, _CPU_BATCH_PIXELS // spec.size**2))
+
+    def _run(
+        self, index: int, pictures: Sequence[Pixels], primary: Outputs, extra: list[str], maps: bool
+    ) -> Outputs:
+        member = self._manifest.members[index]
+        if isinstance(member.input, str):
+            batch, step = primary[member.input], len(pictures)
+        else:
+            batch = np.stack([preprocess(pixels, member.input) for pixels in pictures])
+            step = self._batch(member.input)
+        names = [LOGITS, *extra, *[LAST_MAP] * maps]
+        session = self._session(member.file)
+        parts = [session.run([batch[start : start + step]], names) for start in range(0, len(batch), step)]
+        outputs = {name: np.concatenate([part[name] for part in parts]) for name in names}
+        path, expected = self._model.folder / member.file, (len(batch), len(self._manifest.classes))
+        if outputs[LOGITS].shape != expected:
+            raise ModelError(f"{path}: gives logits of shape {outputs[LOGITS].shape}, not {expected}")
+        if not all(np.isfinite(output).all() for output in outputs.values()):
+            raise ModelError(f"{path}: gives values that are not finite, so it cannot be used")
+        return outputs

@@ -1,0 +1,1 @@
+"""Write predictions as rows and files."""

@@ -1,0 +1,37 @@
+"""Write heatmaps over their original images, as files."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import cv2
+
+from ..errors import OutputError, writing
+from ..images import ReadOptions, decode
+from ..images.finder import OVERLAY_SUFFIX
+from ..inference.heatmaps import Heatmap, overlay
+from ..model import sha256
+
+_NAME_BYTES = 150
+
+
+def prepare_folder(folder: Path, may_replace: bool) -> None:
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    if not may_replace and any(folder.glob(f"*{OVERLAY_SUFFIX}")):
+        raise OutputError(f"{folder}: already holds heatmaps; name another folder, or pass --overwrite")
+
+
+def write_overlay(path: str, heatmap: Heatmap, folder: Path, read: ReadOptions) -> str:
+    """The new file: the image's name, then a hash of its path, so that equal names do not clash."""
+    source = Path(path)
+    stem = os.fsencode(source.stem)[:_NAME_BYTES].decode(errors="ignore").lstrip(".")
+    target = folder / f"{stem}-{sha256(os.fsencode(source.absolute()))[:12]}{OVERLAY_SUFFIX}"
+    picture = overlay(decode(path, options=read).pixels, heatmap)
+    _, content = cv2.imencode(
+        ".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90]
+    )
+    with writing(target):
+        target.write_bytes(content.tobytes())
+    return str(target)

@@ -1,0 +1,1 @@
+"""Statistics that allow for several images of one patient, without SciPy."""

@@ -1,0 +1,1 @@
+"""The operating system: files, threads, memory and the GPU driver."""

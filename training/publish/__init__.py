@@ -1,0 +1,1 @@
+"""Calibrate an exported model, and describe it."""
