@@ -10,19 +10,25 @@ from typing import get_args
 
 import click
 
-from ..errors import writing
+from ..errors import KEYWORD, writing
 from ..inference.prediction import Status
 from ..progress import Item, Progress
 from ..text import counted, printable
 
 SOME_FAILED, NOTHING_DONE, INTERRUPTED, READER_LEFT = 1, 2, 130, 141  # exit statuses
 
+_FLAGS = {"output": "-o", "start_from": "--from"}  # those that are not spelled as their keyword
 _LOG_EVERY = 30  # seconds between progress lines, where there is no terminal to draw a bar on
+
+
+def with_flags(message: str) -> str:
+    """The library names a setting by its keyword, and the command line by its flag."""
+    return KEYWORD.sub(lambda match: _FLAGS.get(match[1], "--" + match[1].replace("_", "-")), message)
 
 
 def say(message: str) -> None:
     """One line on standard error."""
-    print(printable(message), file=sys.stderr, flush=True)
+    print(printable(with_flags(message)), file=sys.stderr, flush=True)
 
 
 def finish(counts: Counter[Status], noun: str) -> None:
