@@ -1,6 +1,6 @@
 """Find images, and decode files, bytes and arrays to upright 8-bit pixels."""
 
-from .decoder import decode
+from .decoder import decode, frames
 from .files import read_bytes
 from .finder import ImageFinder, find_images
 from .picture import Channels, Crop, Picture, Pixels, ReadOptions, Source
@@ -15,5 +15,6 @@ __all__ = [
     "Source",
     "decode",
     "find_images",
+    "frames",
     "read_bytes",
 ]

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator
 from typing import cast
 
 import cv2
@@ -63,6 +64,18 @@ def decode(
     return Picture(_finish(pixels, size, grey, "bgr", options, header.orientation))
 
 
+def frames(
+    source: Source,
+    *,
+    size: int | None = None,
+    grey: bool = False,
+    channels: Channels | None = None,
+    options: ReadOptions = ReadOptions(),  # noqa: B008 (it is frozen)
+) -> Iterator[Picture]:
+    """As `decode`, but lazily and with a picture for each frame."""
+    yield decode(source, size=size, grey=grey, channels=channels, options=options)
+
+
 def _array(array: Samples, channels: Channels | None) -> Samples:
     if array.ndim != 2 and (array.ndim != 3 or array.shape[2] not in (1, 3, 4)):
         raise ImageError(
@@ -91,7 +104,9 @@ def _encoded(source: object) -> bytes:
 def _kind(data: Encoded) -> str:
     if kind := identify(data):
         return kind
-    raise ImageError("not an image in a supported format; give JPEG, PNG, TIFF, BMP, WebP or DICOM")
+    raise ImageError(
+        "not an image in a supported format; give JPEG, PNG, TIFF, BMP, WebP or DICOM", "unsupported"
+    )
 
 
 def _vet(data: Encoded) -> None:

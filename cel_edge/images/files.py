@@ -34,7 +34,9 @@ def read_bytes(
                     vet(mapped)
             return file.read(count)
     except FileNotFoundError:
-        raise ImageError("no such file; check the path, and where it leads if it is a link") from None
+        raise ImageError(
+            "no such file; check the path, and where it leads if it is a link", "not_found"
+        ) from None
     except OSError as error:
         raise ImageError(f"cannot be read ({error.strerror}); check the path and its permissions") from None
     except ValueError:

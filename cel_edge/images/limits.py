@@ -9,9 +9,11 @@ MAX_BYTES = 512 << 20  # A 50-megapixel photo takes 400 MB as uncompressed 16-bi
 def check_length(length: int) -> None:
     """Refuse an encoded image of `length` bytes if it is empty or over the limit."""
     if length == 0:
-        raise ImageError("the file is empty; copy or export it again")
+        raise ImageError("the file is empty; copy or export it again", "damaged")
     if length > MAX_BYTES:
-        raise ImageError(f"the file is too large: the limit is {MAX_BYTES >> 20} MiB; export a smaller image")
+        raise ImageError(
+            f"the file is too large: the limit is {MAX_BYTES >> 20} MiB; export a smaller image", "too_large"
+        )
 
 
 def check_size(width: int, height: int) -> None:
@@ -19,7 +21,8 @@ def check_size(width: int, height: int) -> None:
         raise ImageError("the image has no pixels; capture or export it again")
     if width * height > MAX_PIXELS:
         raise ImageError(
-            f"the image is too large: the limit is {MAX_PIXELS // 10**6} megapixels; export a smaller one"
+            f"the image is too large: the limit is {MAX_PIXELS // 10**6} megapixels; export a smaller one",
+            "too_large",
         )
 
 
@@ -29,4 +32,4 @@ def check_frames(frames: int) -> None:
 
 
 def damaged(kind: str) -> ImageError:
-    return ImageError(f"the {kind} file is cut off or damaged; copy or export it again")
+    return ImageError(f"the {kind} file is cut off or damaged; copy or export it again", "damaged")

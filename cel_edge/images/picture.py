@@ -48,8 +48,12 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class Picture:
-    """Decoded pixels. Only DICOM gives the SOPInstanceUID and the PatientID, which stay out of logs."""
+    """Decoded pixels. Only DICOM gives the identifiers, and they stay out of logs."""
 
     pixels: Pixels
     instance_uid: str | None = field(default=None, repr=False)
     patient: str | None = field(default=None, repr=False)
+    frame: int | None = None  # from 0; None in a file of one frame
+    study_uid: str | None = field(default=None, repr=False)
+    sop_class_uid: str | None = field(default=None, repr=False)
+    for_processing: bool = False  # a detector's raw data, which looks unlike the picture made from it
