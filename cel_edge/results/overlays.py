@@ -1,4 +1,4 @@
-"""Write heatmaps over their original images, as files."""
+"""Lay heatmaps over their original images, as pixels or as files."""
 
 import os
 import tempfile
@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 
 from ..errors import OutputError, writing
-from ..images import ReadOptions, decode
+from ..images import Pixels, ReadOptions, Source, decode
 from ..images.finder import OVERLAY_SUFFIX
 from ..inference.heatmaps import Heatmap, overlay
 from ..model import sha256
@@ -15,12 +15,20 @@ from ..model import sha256
 _NAME_BYTES = 150
 
 
+def overlay_of(source: Source, heatmap: Heatmap, read: ReadOptions, frame: int | None = None) -> Pixels:
+    """An RGB picture of `source`, as `read` shows it to the model but at full size, under the heatmap.
+
+    `frame` is the prediction's, for a file of several frames.
+    """
+    return overlay(decode(source, options=read).pixels, heatmap)
+
+
 def prepare_folder(folder: Path, may_replace: bool) -> None:
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     if not may_replace and any(folder.glob(f"*{OVERLAY_SUFFIX}")):
-        raise OutputError(f"{folder}: already holds heatmaps; name another folder, or pass --overwrite")
+        raise OutputError(f"{folder}: already holds heatmaps; name another folder, or pass `overwrite=`")
 
 
 def write_overlay(path: str, heatmap: Heatmap, folder: Path, read: ReadOptions) -> str:
@@ -28,7 +36,7 @@ def write_overlay(path: str, heatmap: Heatmap, folder: Path, read: ReadOptions) 
     source = Path(path)
     stem = os.fsencode(source.stem)[:_NAME_BYTES].decode(errors="ignore").lstrip(".")
     target = folder / f"{stem}-{sha256(os.fsencode(source.absolute()))[:12]}{OVERLAY_SUFFIX}"
-    picture = overlay(decode(path, options=read).pixels, heatmap)
+    picture = overlay_of(path, heatmap, read)
     _, content = cv2.imencode(
         ".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90]
     )
