@@ -2,16 +2,21 @@
 
 from .audit import Audit
 from .classes import class_indices, match_classes
+from .findings import targets
 from .fingerprints import digest, fingerprint
 from .preparation import TrainingSet, prepare_training
-from .reader import read_labelled
+from .reader import read_for_model, read_labelled
 from .samples import DataOptions, Sample, Split
+from .settings import DataKeywords, DataSettings
+from .sites import read_sets
 from .splitter import split_off
 from .survey_images import Survey, survey
 
 __all__ = [
     "Audit",
+    "DataKeywords",
     "DataOptions",
+    "DataSettings",
     "Sample",
     "Split",
     "Survey",
@@ -21,7 +26,10 @@ __all__ = [
     "fingerprint",
     "match_classes",
     "prepare_training",
+    "read_for_model",
     "read_labelled",
+    "read_sets",
     "split_off",
     "survey",
+    "targets",
 ]

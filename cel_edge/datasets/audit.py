@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Mask
+from ..arrays import Indices, Mask
 from ..progress import Progress
 from ..text import counted, listed
-from .groups import Ids, first_alike, varies
+from .groups import first_alike, varies
 from .survey_images import Survey
 
 # Where splits overlap, the higher one keeps its images.
@@ -35,10 +35,10 @@ def audit(found: Survey, progress: Progress) -> tuple[Audit, Mask]:
     """The counts, and for each image whether it must stay out of training and validation."""
     names = [sample.name for sample in found.samples]
     labels = first_alike(sample.label for sample in found.samples)
-    ranks = np.array([_RANKS[sample.split] for sample in found.samples], np.int64)
+    ranks = np.array([_RANKS[sample.split] for sample in found.samples], np.intp)
     files = first_alike(found.digests)
 
-    def report(marked: Mask, finding: str, parts: Ids, differing: Ids) -> int:
+    def report(marked: Mask, finding: str, parts: Indices, differing: Indices) -> int:
         """Note the marked images, some with a partner: one of the same part that differs from it."""
 
         def examples() -> Iterator[str]:
@@ -76,7 +76,7 @@ def audit(found: Survey, progress: Progress) -> tuple[Audit, Mask]:
     return counts, left_out
 
 
-def _outranked(parts: Ids, ranks: Ids) -> Mask:
+def _outranked(parts: Indices, ranks: Indices) -> Mask:
     """For each image, whether another of its part has a higher rank."""
     highest = np.full(len(parts), ranks.min(initial=0))
     np.maximum.at(highest, parts, ranks)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..arrays import Indices
 from ..errors import DataError
 from ..progress import Progress
 from ..text import listed
@@ -34,11 +34,11 @@ def unify_labels(samples: list[Sample], progress: Progress) -> list[Sample]:
     return [replace(sample, label=spelling[sample.label]) for sample in samples]
 
 
-def class_indices(samples: Sequence[Sample], classes: Sequence[str]) -> NDArray[np.int64]:
+def class_indices(samples: Sequence[Sample], classes: Sequence[str]) -> Indices:
     return match_classes([sample.label for sample in samples], classes)
 
 
-def match_classes(labels: Sequence[str], classes: Sequence[str]) -> NDArray[np.int64]:
+def match_classes(labels: Sequence[str], classes: Sequence[str]) -> Indices:
     """Each label's position in `classes`, by name. Case and Unicode form count only in a tie.
 
     A label that is a bare number, as in IDX files, also matches a name that starts with it, like "9 boot".
@@ -58,4 +58,4 @@ def match_classes(labels: Sequence[str], classes: Sequence[str]) -> NDArray[np.i
             f"the model has no class {listed(unknown, 10)}; its classes are {listed(classes, 50)}. "
             "Rename the folder or label to one of those, or remove its images"
         )
-    return np.array([index[label] for label in labels], np.int64)
+    return np.array([index[label] for label in labels], np.intp)

@@ -11,7 +11,8 @@ from ..images import find_images
 from ..progress import Progress
 from ..text import counted, listed
 from .classes import folded
-from .samples import SPLIT_NAMES, DataOptions, Sample, Split
+from .samples import SPLIT_NAMES, Sample, Split
+from .settings import DataSettings
 
 _SUBFOLDER_GROUP = "[^/]+(?=/[^/]+$)"
 
@@ -27,7 +28,7 @@ class _Folder:
         return self.images + [name for folder in self.folders.values() for name in folder.all_images()]
 
 
-def read_folders(root: Path, options: DataOptions, progress: Progress) -> list[Sample]:
+def read_folders(root: Path, options: DataSettings, progress: Progress) -> list[Sample]:
     """The images under `root`, sorted by name and labelled by their class folder."""
     prefix = os.path.join(root, "")  # noqa: PTH118
     found, tree = find_images([prefix]), _Folder()

@@ -2,22 +2,25 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ..errors import DataError, SettingError
 from ..progress import LOGGED, Progress
 from ..text import counted, listed
-from .classes import unify_labels
+from .classes import class_indices, unify_labels
+from .findings import check_findings
 from .folders import read_folders
 from .idx import read_idx
-from .samples import DataOptions, Sample
+from .samples import Sample
+from .settings import DataSettings
 from .sheets import read_table
 
 
 def read_labelled(
     data: str | os.PathLike[str],
-    options: DataOptions = DataOptions(),  # noqa: B008
+    options: DataSettings = DataSettings(),  # noqa: B008
     progress: Progress = LOGGED,
 ) -> list[Sample]:
     """The samples of a folder of classes, a folder of IDX files or a CSV file, in a fixed order.
@@ -41,11 +44,27 @@ def read_labelled(
     return samples if pattern is None else _grouped(samples, pattern, progress)
 
 
-def _read(path: Path, options: DataOptions, progress: Progress) -> list[Sample]:
+def read_for_model(
+    data: str | os.PathLike[str],
+    classes: Sequence[str],
+    findings: bool,
+    settings: DataSettings = DataSettings(),  # noqa: B008
+    progress: Progress = LOGGED,
+) -> list[Sample]:
+    """Read a set for a model of these classes or findings. Raises `DataError` if the two do not fit."""
+    samples = read_labelled(data, settings, progress)
+    if findings:
+        check_findings(samples, classes, progress)
+    else:
+        class_indices(samples, classes)
+    return samples
+
+
+def _read(path: Path, options: DataSettings, progress: Progress) -> list[Sample]:
     if not path.exists():
         raise DataError(f"{path}: no such file or folder; check the path")
     if path.is_dir():
-        if replace(options, group=None) != DataOptions():
+        if options.path_column or options.label_column or options.group_column or options.split_column:
             raise DataError(f"{path} is a folder and has no columns; give the CSV file, or drop the option")
         return read_idx(path) or unify_labels(read_folders(path, options, progress), progress)
     if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt"):

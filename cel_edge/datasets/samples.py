@@ -1,10 +1,11 @@
 """What a labelled set is made of."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from ..errors import DataError, ImageError
-from ..images import Pixels, ReadOptions, decode
+from ..images import Pixels, ReadOptions, Source, decode
 
 Split = Literal["train", "val", "test"]
 
@@ -20,28 +21,26 @@ SPLIT_NAMES: dict[str, Split] = {
 
 
 @dataclass(frozen=True)
-class DataOptions:
-    """`group` is a regular expression whose match in an image's relative path names its patient.
-
-    The others name columns of a CSV file, where the usual names are not used.
-    """
-
-    group: str | None = None
-    path_column: str | None = None
-    label_column: str | None = None
-    group_column: str | None = None
-    split_column: str | None = None
-
-
-@dataclass(frozen=True)
 class Sample:
     """One labelled image. `name` is its POSIX path relative to the set, and `source` what `decode` takes."""
 
     name: str
-    source: str | Pixels = field(compare=False)
+    source: Source = field(compare=False)
     label: str
+    """The class. In a set of findings, it is those that are present, as `spell_findings` writes them."""
     split: Split | None = None
     group: str | None = field(default=None, repr=False)
+    """The patient, where one is known."""
+    findings: Mapping[str, bool | None] | None = field(default=None, hash=False)
+    """Whether each finding of the set is present, with None for unknown. None in a set of classes."""
+    columns: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    """The other cells of the image's row in a sheet, by heading."""
+    site: str | None = None
+    """Which set it came from, where several were read as one."""
+    frame: int | None = None
+    """Its place in a file of several frames, from 0. A survey makes a sample of each frame."""
+    group_inferred: bool = field(default=False, repr=False)
+    """Whether `group` was read from the image's path without the user saying how."""
 
     def pixels(self, size: int, grey: bool, read: ReadOptions) -> Pixels:
         """Decode a sample that a survey has found readable."""
@@ -52,3 +51,9 @@ class Sample:
 
     def changed(self, cause: object) -> DataError:
         return DataError(f"{self.name}: changed while it was in use ({cause})")
+
+
+def DataOptions(group: str | None = None, **columns: str):  # type: ignore[no-untyped-def]
+    from .settings import DataSettings
+
+    return DataSettings(group=group, **columns)  # type: ignore[arg-type]

@@ -1,15 +1,34 @@
 """The settings of every task that takes a labelled set."""
 
 from dataclasses import dataclass
+from typing import TypedDict
 
 from ..images import Crop, ReadOptions
 from ..system.gpu import Device
-from . import DataOptions
+
+
+class DataKeywords(TypedDict, total=False):
+    """The fields of `DataSettings`, for the functions that take them as keywords."""
+
+    group: str | None
+    path_column: str | None
+    label_column: str | None
+    group_column: str | None
+    split_column: str | None
+    bits: int | None
+    crop: Crop | None
+    device: Device
+    threads: int | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class DataSettings:
-    group: str | None = None  # a regular expression whose match in an image's path names its patient
+    """`group` is a regular expression whose match in an image's relative path names its patient.
+
+    The four column settings are for a sheet whose headings are not the usual ones.
+    """
+
+    group: str | None = None
     path_column: str | None = None
     label_column: str | None = None
     group_column: str | None = None
@@ -20,10 +39,8 @@ class DataSettings:
     threads: int | None = None
 
     @property
-    def data_options(self) -> DataOptions:
-        return DataOptions(
-            self.group, self.path_column, self.label_column, self.group_column, self.split_column
-        )
+    def data_options(self) -> "DataSettings":
+        return self
 
     @property
     def read_options(self) -> ReadOptions:

@@ -14,7 +14,8 @@ from ..errors import DataError
 from ..progress import Progress
 from ..text import counted, listed
 from .classes import folded
-from .samples import SPLIT_NAMES, DataOptions, Sample
+from .samples import SPLIT_NAMES, Sample
+from .settings import DataSettings
 
 # Headings without case, spaces or punctuation. A column named as the role itself wins over these.
 _HEADINGS = {
@@ -30,7 +31,7 @@ _BLANK = re.compile(r"|-+|\?+|n/?a|nan|null|<na>|#n/a|#[a-z/0]+[!?]", re.IGNOREC
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 
 
-def read_table(path: Path, options: DataOptions, progress: Progress) -> list[Sample]:
+def read_table(path: Path, options: DataSettings, progress: Progress) -> list[Sample]:
     """The samples that a CSV file lists, sorted by name. Rows are numbered as a spreadsheet shows them."""
     text = path.read_text(encoding="utf-8-sig")
     separator, header_row, columns = _find_header(path, text, options)
@@ -87,7 +88,7 @@ def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str
         raise DataError(f"{path}: row {number + 1} is not valid CSV ({error}); check its quotes") from None
 
 
-def _find_header(path: Path, text: str, options: DataOptions) -> tuple[str, int, dict[str, int]]:
+def _find_header(path: Path, text: str, options: DataSettings) -> tuple[str, int, dict[str, int]]:
     """The separator, the header's row number, and the column of each role."""
     asked = {role: getattr(options, f"{role}_column") for role in _HEADINGS}
     candidates = []

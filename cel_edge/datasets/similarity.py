@@ -13,9 +13,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import Indices
 from ..images import Pixels
 from ..progress import Progress
-from .groups import Ids, connect
+from .groups import connect
 
 Vectors = NDArray[np.float32]
 
@@ -38,10 +39,10 @@ _COSINES[0] /= np.sqrt(2)
 _BLUR = cv2.GaussianBlur(np.eye(THUMBNAIL, dtype=np.float32), (1, 13), 1.5)
 
 
-def near_identical(thumbnails: Pixels, labels: Ids, side: int, progress: Progress) -> Ids:
+def near_identical(thumbnails: Pixels, labels: Indices, side: int, progress: Progress) -> Indices:
     """For each of N×32×32 grey thumbnails, the first of its cluster. `side` is the images' usual size."""
     count, textured = len(thumbnails), side >= _TEXTURE_SIDE
-    links = [np.empty((4, 0), np.int64)]
+    links = [np.empty((4, 0), np.intp)]
     for left, right in _candidates(thumbnails, _COARSE_TEXTURE if textured else _COARSE_OUTLINE, progress):
         copy = _cosine(_outline(thumbnails[left]), _outline(thumbnails[right])) >= _SAME_OUTLINE
         near = copy
@@ -56,10 +57,10 @@ def near_identical(thumbnails: Pixels, labels: Ids, side: int, progress: Progres
         progress.note(
             f"Many images look alike, so {remedy} count as the same. If they are video frames, give --group"
         )
-    return np.arange(count, dtype=np.int64)
+    return np.arange(count, dtype=np.intp)
 
 
-def _candidates(thumbnails: Pixels, floor: float, progress: Progress) -> Iterator[tuple[Ids, Ids]]:
+def _candidates(thumbnails: Pixels, floor: float, progress: Progress) -> Iterator[tuple[Indices, Indices]]:
     """Pair each image with its best match by coarse outline in each slice of the images before it.
 
     That bounds the pairs to examine, however alike the images are, and still links every set of copies.
@@ -107,7 +108,7 @@ def _cosine(left: Vectors, right: Vectors) -> Vectors:
     return np.asarray(np.einsum("ij,ij->i", left, right), np.float32)
 
 
-def _lumps_together(clusters: Ids, labels: Ids) -> bool:
+def _lumps_together(clusters: Indices, labels: Indices) -> bool:
     """Whether the clusters follow what the set shows rather than single pictures.
 
     That is so if most classes are mostly one cluster, or if one large cluster runs across classes.

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from ..arrays import Indices, Mask
 from ..errors import ImageError
 from ..images import ReadOptions, decode, read_bytes
 from ..progress import LOGGED, Progress
 from ..system.parallel import ordered_map
 from .fingerprints import digest
-from .groups import Ids, first_alike, join
-from .samples import Sample
+from .groups import first_alike, join
+from .samples import Sample, Split
 from .similarity import THUMBNAIL, near_identical
 
 _DECODED_SIDE = 128  # px
@@ -34,11 +35,16 @@ class Survey:
     samples: list[Sample] = field(repr=False)
     digests: list[bytes] = field(repr=False)
     unreadable: list[tuple[Sample, str]]
-    patients: Ids
-    copies: Ids
-    clusters: Ids
+    patients: Indices
+    copies: Indices
+    clusters: Indices
     side: int
     colour: bool
+    studies: Indices = field(default_factory=lambda: np.empty(0, np.intp))
+    for_processing: bool = False
+
+    def in_split(self, split: Split) -> Mask:
+        return np.array([sample.split == split for sample in self.samples], bool)
 
 
 class _Look(NamedTuple):
@@ -53,6 +59,7 @@ def survey(
     samples: Sequence[Sample],
     *,
     read: ReadOptions = ReadOptions(),  # noqa: B008
+    clips: bool = False,
     threads: int | None = None,
     progress: Progress = LOGGED,
 ) -> Survey:
@@ -70,7 +77,7 @@ def survey(
             readable.append(sample)
             looks.append(result)
     if not looks:
-        nothing = np.empty(0, np.int64)
+        nothing = np.empty(0, np.intp)
         return Survey([], [], unreadable, nothing, nothing, nothing, 0, False)
 
     side = int(np.median([look.side for look in looks]))
@@ -81,7 +88,10 @@ def survey(
     back = np.argsort(order)
     digests = [look.digest for look in looks]
     clusters = join(patients, copies)
-    return Survey(readable, digests, unreadable, patients[back], copies[back], clusters[back], side, colour)
+    studies = first_alike(sample.name for sample in readable)
+    return Survey(
+        readable, digests, unreadable, patients[back], copies[back], clusters[back], side, colour, studies
+    )
 
 
 def _look(sample: Sample, read: ReadOptions) -> _Look | str:
@@ -100,7 +110,7 @@ def _look(sample: Sample, read: ReadOptions) -> _Look | str:
     )
 
 
-def _patients(samples: list[Sample], looks: list[_Look], progress: Progress) -> Ids:
+def _patients(samples: list[Sample], looks: list[_Look], progress: Progress) -> Indices:
     groups = first_alike(sample.group for sample in samples)
     tagged = {(look.patient, s.label) for s, look in zip(samples, looks, strict=True) if look.patient}
     if len(tagged) > 1 and len({patient for patient, _ in tagged}) == 1:
@@ -112,9 +122,9 @@ def _patients(samples: list[Sample], looks: list[_Look], progress: Progress) -> 
     return join(groups, first_alike(look.patient for look in looks))
 
 
-def _copies(samples: list[Sample], looks: list[_Look], side: int, progress: Progress) -> Ids:
+def _copies(samples: list[Sample], looks: list[_Look], side: int, progress: Progress) -> Indices:
     distinct, same = np.unique(first_alike(look.digest for look in looks), return_inverse=True)
     thumbnails = np.frombuffer(b"".join(looks[at].thumbnail for at in distinct), np.uint8)
     labels = first_alike(samples[at].label for at in distinct)
     near = near_identical(thumbnails.reshape(-1, THUMBNAIL, THUMBNAIL), labels, side, progress)
-    return distinct[near[same]].astype(np.int64)
+    return distinct[near[same]].astype(np.intp)
