@@ -1,6 +1,10 @@
-"""Random changes to a batch of training images, made on the batch's own device."""
+"""Random changes to a batch of training images, made on the batch's own device.
+
+Images are N×C×H×W, from 0 to 1.
+"""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -8,6 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..settings import Augment
+from . import device_effects as effects
+from .device_effects import between
 
 
 class _Ranges(NamedTuple):
@@ -18,58 +24,69 @@ class _Ranges(NamedTuple):
     # The next three are natural logarithms of factors.
     gamma: float
     contrast: tuple[float, float]
-    exposure: tuple[float, float] | None = None
-    flip: bool = False
+    exposure: tuple[float, float]
+    flip: bool
 
 
 _RANGES = {
     # Without dim, flat copies, a chest model takes an underexposed radiograph for pneumonia.
-    "standard": _Ranges(12, (0.7, 1.1), 0.15, 0.08, gamma=0.4, contrast=(-0.7, 0.42), exposure=(-0.5, 0.15)),
-    "rotate-flip": _Ranges(180, (0.7, 1.1), 0.1, 0.08, gamma=0.25, contrast=(-0.25, 0.25), flip=True),
+    "standard": _Ranges(12, (0.7, 1.1), 0.15, 0.08, 0.4, (-0.7, 0.42), (-0.5, 0.15), flip=False),
+    "rotate-flip": _Ranges(180, (0.7, 1.1), 0.1, 0.08, 0.25, (-0.25, 0.25), (-0.4, 0.2), flip=True),
 }
-_MOST_NOISE = 0.05  # a standard deviation
+# The share of a batch that is moved, and the share that changes tone. The rest teach how plain images look.
+_CHANGED = 0.75
 
 
 def augment(images: Tensor, kind: Augment) -> Tensor:
-    """`images` is N×C×H×W, from 0 to 1."""
     if kind == "none":
         return images
     if kind == "shift":
         return _shift(images)
     ranges = _RANGES[kind]
+    # In the order in which they befall a real picture, each with the share of the batch that it changes.
+    changes: list[tuple[Callable[[Tensor], Tensor], float]] = [
+        (effects.cut_off, 0.25),
+        (lambda some: _move(some, ranges), _CHANGED),
+        (effects.uneven_light, 0.25),
+        (effects.white_balance, 0.4),
+        (effects.glare, 0.1),
+        (effects.defocus, 0.1),
+        (lambda some: _tone(some, ranges), _CHANGED),
+        (effects.other_sensor, _CHANGED),
+        (effects.contrast_processing, 0.15),
+        (effects.collimate, 0.2),
+        (effects.marker, 0.12),
+    ]
+    images = images.clone()
+    for change, share in changes:
+        count = int(share * len(images) + torch.rand(()))  # rounded at random, for small batches
+        if count:
+            rows = torch.randperm(len(images), device=images.device)[:count]
+            images[rows] = change(images[rows]).clamp(0, 1)
+    return images
 
+
+def _move(images: Tensor, ranges: _Ranges) -> Tensor:
     def either_way(most: float) -> Tensor:
-        return (torch.rand(len(images), device=images.device) * 2 - 1) * most
+        return between(images, -most, most).flatten()
 
-    def between(low: float, high: float) -> Tensor:
-        return (low + high) / 2 + either_way((high - low) / 2)
-
-    def factor(low: float, high: float) -> Tensor:
-        return between(low, high).exp().view(-1, 1, 1, 1)
-
-    angle, stretch = either_way(math.radians(ranges.degrees)), either_way(ranges.stretch / 2).exp()
-    zoom = between(*ranges.zoom)
-    across, down = zoom * stretch, zoom / stretch
+    angle = either_way(math.radians(ranges.degrees))
+    stretch = either_way(ranges.stretch / 2).exp()
+    zoom = between(images, *ranges.zoom).flatten()
+    across = zoom * stretch
+    down = zoom / stretch
     if ranges.flip:
         across = across.copysign(either_way(1))
     top = torch.stack([across * angle.cos(), -down * angle.sin(), either_way(2 * ranges.shift)], dim=1)
     bottom = torch.stack([across * angle.sin(), down * angle.cos(), either_way(2 * ranges.shift)], dim=1)
-    grid = functional.affine_grid(torch.stack([top, bottom], dim=1), list(images.shape), align_corners=False)
-    images = functional.grid_sample(images, grid, align_corners=False)
-    images = images ** factor(-ranges.gamma, ranges.gamma)
+    return effects.warp(images, top, bottom)
+
+
+def _tone(images: Tensor, ranges: _Ranges) -> Tensor:
+    images = images ** between(images, -ranges.gamma, ranges.gamma).exp()
     mean = images.mean(dim=(1, 2, 3), keepdim=True)
-    images = (images - mean) * factor(*ranges.contrast) + mean
-    return _other_sensor((images * factor(*ranges.exposure) if ranges.exposure else images).clamp(0, 1))
-
-
-def _other_sensor(images: Tensor) -> Tensor:
-    """Softer or sharper, and noisier. Without this, a little grain turns a chest model's diagnoses."""
-    count, channels, height, width = images.shape
-    softness, grain = torch.rand(2, count, 1, 1, 1, device=images.device)
-    box = images.new_full((channels, 1, 3, 3), 1 / 9)
-    soft = functional.conv2d(functional.pad(images, (1, 1, 1, 1), mode="replicate"), box, groups=channels)
-    noise = torch.randn(count, 1, height, width, device=images.device) * (_MOST_NOISE * grain**2)
-    return torch.clamp(images.lerp(soft, 2 * softness - 1) + noise, 0, 1)
+    images = (images - mean) * between(images, *ranges.contrast).exp() + mean
+    return images * between(images, *ranges.exposure).exp()
 
 
 def _shift(images: Tensor) -> Tensor:
