@@ -1,4 +1,7 @@
 import os
+import shutil
+import sys
+from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -6,20 +9,31 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 import pytest
 from click.testing import CliRunner
 from handmade import write_handmade
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 from samples import GROUP, write_set
 
 from cel_edge.cli import cli
 from cel_edge.system.gpu import find_gpu
 from cel_edge.training import train
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+# On another platform, which has no PyTorch: the folder that tests/reference.py wrote on x86-64 Linux.
+REFERENCE = os.environ.get("CEL_EDGE_REFERENCE")
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
 settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and (problem := find_gpu().problem):
         pytest.skip(problem)
+    if item.get_closest_marker("posix") and sys.platform == "win32":
+        pytest.skip("Windows lacks what this test uses")
+    for marker in item.iter_markers("needs"):
+        for program in marker.args:
+            if not shutil.which(program):
+                pytest.skip(f"needs the program {program}")
 
 
 @pytest.fixture(scope="session")
@@ -37,8 +51,10 @@ def other_set(tmp_path_factory):
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory, training_set):
     """The folder of a real model with two complements, trained on `training_set`. Do not change it."""
-    pytest.importorskip("torch", reason="needs the train extra")
     folder = tmp_path_factory.mktemp("trained") / "model"
+    if REFERENCE:
+        return shutil.copytree(Path(REFERENCE, "trained"), folder)
+    pytest.importorskip("torch", reason="needs the train extra")
     train(training_set, folder, epochs=5, complements=2, group=GROUP, device="cpu", threads=1)
     return folder
 
