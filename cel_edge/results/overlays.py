@@ -2,6 +2,8 @@
 
 import os
 import tempfile
+import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -13,6 +15,7 @@ from ..inference.heatmaps import Heatmap, overlay
 from ..model import sha256
 
 _NAME_BYTES = 150
+_LONGEST_NAME = 48
 
 
 def overlay_of(source: Source, heatmap: Heatmap, read: ReadOptions, frame: int | None = None) -> Pixels:
@@ -21,6 +24,20 @@ def overlay_of(source: Source, heatmap: Heatmap, read: ReadOptions, frame: int |
     `frame` is the prediction's, for a file of several frames.
     """
     return overlay(decode(source, options=read).pixels, heatmap)
+
+
+def drawable_names(classes: Sequence[str]) -> dict[str, str]:
+    """A different ASCII name for each class: OpenCV 4 draws every other letter as a question mark."""
+    names = {}
+    for place, name in enumerate(classes, start=1):
+        plain = "".join(
+            c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c)
+        ).strip()
+        fits = plain.isascii() and plain.isprintable() and 0 < len(plain) <= _LONGEST_NAME
+        names[name] = plain if fits else f"class {place}"
+    if len(set(names.values())) < len(classes):
+        return {name: f"class {place}" for place, name in enumerate(classes, start=1)}
+    return names
 
 
 def prepare_folder(folder: Path, may_replace: bool) -> None:

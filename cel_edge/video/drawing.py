@@ -1,7 +1,6 @@
 """Draw the steadied label and the heatmap on a frame."""
 
-import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import cv2
 
@@ -11,22 +10,7 @@ from ..inference.heatmaps import overlay
 from ..inference.steadier import Steady
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
-_LONGEST_NAME = 48
 _WHITE, _AMBER = (255, 255, 255), (0, 190, 255)  # BGR
-
-
-def drawable_names(classes: Sequence[str]) -> dict[str, str]:
-    """A different ASCII name for each class: OpenCV 4 draws every other letter as a question mark."""
-    names = {}
-    for place, name in enumerate(classes, start=1):
-        plain = "".join(
-            c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c)
-        ).strip()
-        fits = plain.isascii() and plain.isprintable() and 0 < len(plain) <= _LONGEST_NAME
-        names[name] = plain if fits else f"class {place}"
-    if len(set(names.values())) < len(classes):
-        return {name: f"class {place}" for place, name in enumerate(classes, start=1)}
-    return names
 
 
 def caption(steady: Steady, names: Mapping[str, str]) -> str:

@@ -15,9 +15,10 @@ from ..inference.classifier import Classifier
 from ..inference.prediction import Prediction, Status
 from ..inference.steadier import WINDOW, Steadier, Steady
 from ..progress import LOGGED, Progress
+from ..results.overlays import drawable_names
 from ..results.rows import Rows, as_row
 from ..system.files import StrPath
-from .drawing import draw, drawable_names
+from .drawing import draw
 from .live import TIMEOUT, newest_frames
 from .outputs import check_outputs, line_writer, video_writer
 from .recorded import every_frame

@@ -3,7 +3,8 @@ import pytest
 
 from cel_edge import Prediction
 from cel_edge.inference.steadier import Steady
-from cel_edge.video.drawing import caption, draw, drawable_names
+from cel_edge.results.overlays import drawable_names
+from cel_edge.video.drawing import caption, draw
 
 NAMES = {"a": "wax", "b": "normal"}
 
