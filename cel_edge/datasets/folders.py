@@ -12,9 +12,7 @@ from ..progress import Progress
 from ..text import counted, listed
 from .classes import folded
 from .samples import SPLIT_NAMES, Sample, Split
-from .settings import DataSettings
-
-_SUBFOLDER_GROUP = "[^/]+(?=/[^/]+$)"
+from .sheets import is_sheet
 
 
 @dataclass
@@ -28,10 +26,11 @@ class _Folder:
         return self.images + [name for folder in self.folders.values() for name in folder.all_images()]
 
 
-def read_folders(root: Path, options: DataSettings, progress: Progress) -> list[Sample]:
+def read_folders(root: Path, progress: Progress) -> list[Sample]:
     """The images under `root`, sorted by name and labelled by their class folder."""
     prefix = os.path.join(root, "")  # noqa: PTH118
-    found, tree = find_images([prefix]), _Folder()
+    found = find_images([prefix])
+    tree = _Folder()
     for path in found:
         if path.endswith(os.sep):
             raise DataError(f"{path}: the folder cannot be listed; check its permissions")
@@ -43,26 +42,22 @@ def read_folders(root: Path, options: DataSettings, progress: Progress) -> list[
     if found.passed_over:
         progress.note(f"Passed over {counted(found.passed_over, 'file')}: hidden, or not images")
 
-    samples, nested = [], False
+    samples = []
     for place, folder, split in _splits(root, tree, progress):
         for label, members in _classes(place, folder, progress).items():
             samples += [Sample(name, prefix + name, label, split) for name in members.all_images()]
-            nested |= len(members.folders) > 1
+    sheets = sorted(path.name for path in root.iterdir() if is_sheet(path) and path.suffix != ".txt")
+    if sheets and {folded(sample.label) for sample in samples} <= {"images", "image", "imgs", "img", "data"}:
+        names = listed(sheets, 3, " or ")
+        raise DataError(f"{root}: it has no class folders; if the labels are in {names}, give that file")
     if not samples:
         raise DataError(
             f"{root}: no images in class folders; put each class's images in a folder of its name, "
-            "or give a CSV file of paths and labels"
+            "or give a sheet of paths and labels"
         )
-    tables = sorted(path.name for path in root.glob("*.[cC][sS][vV]"))
-    if tables and {folded(sample.label) for sample in samples} <= {"images", "image", "imgs", "img", "data"}:
-        raise DataError(f"{root}: it has no class folders; if the labels are in {tables[0]}, give that file")
     if unlabelled := sorted(set(tree.all_images()) - {sample.name for sample in samples}):
         progress.note(
             f"Passed over {counted(len(unlabelled), 'image')} outside the class folders: {listed(unlabelled)}"
-        )
-    if nested and options.group is None:
-        progress.note(
-            f"The class folders have subfolders. If each is a patient, give --group '{_SUBFOLDER_GROUP}'"
         )
     return sorted(samples, key=lambda sample: sample.name)
 
@@ -121,5 +116,5 @@ def _refuse_misnamed_splits(place: Path, names: list[str]) -> None:
     if "train" in splits and len(splits) > 1:
         raise DataError(
             f"{place}: {listed(sorted({name for name, split in mentions if split}))} look like splits; "
-            "call them train, val and test, with a folder per class in each, or give a CSV file"
+            "call them train, val and test, with a folder per class in each, or give a sheet"
         )

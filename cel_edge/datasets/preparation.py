@@ -13,6 +13,7 @@ from ..progress import LOGGED, Progress
 from ..text import counted, listed
 from .audit import Audit, audit
 from .findings import ABSENT, PRESENT, UNKNOWN, finding_names, targets
+from .patient_names import without_unsplittable_guesses
 from .samples import Sample
 from .splitter import split_off
 from .survey_images import Survey, survey
@@ -71,6 +72,7 @@ def prepare_training(
         )
     findings = any(sample.findings is not None for sample in samples)
     classes = () if findings else _classes(samples, progress)
+    samples = without_unsplittable_guesses(samples, progress)
     found = survey(samples, read=read, threads=threads, progress=progress)
     if causes := [f"{sample.name} ({cause})" for sample, cause in found.unreadable]:
         progress.note(f"Left out {counted(len(causes), 'unreadable image')}: {listed(causes, 10)}")

@@ -55,7 +55,7 @@ def near_identical(thumbnails: Pixels, labels: Indices, side: int, progress: Pro
         if not _lumps_together(clusters, labels):
             return clusters
         progress.note(
-            f"Many images look alike, so {remedy} count as the same. If they are video frames, give --group"
+            f"Many images look alike, so {remedy} count as the same. If they are video frames, give `group=`"
         )
     return np.arange(count, dtype=np.intp)
 

@@ -55,7 +55,7 @@ def _site_names(paths: list[Path]) -> list[str]:
 
 def _read_as_findings(data: StrPath, settings: DataSettings, progress: Progress) -> list[Sample]:
     """A small sheet of findings may happen to have no row with two of them."""
-    samples = read_labelled(data, settings, progress)
+    samples = read_labelled(data, settings, progress, findings=True)
     if samples[0].findings is None:
         raise DataError(
             f"{data} gives each image one class, but another set gives findings; give a sheet of its findings"

@@ -1,0 +1,66 @@
+"""Turn the rows of a sheet into samples."""
+
+from pathlib import Path
+
+from ...progress import Progress
+from ...text import counted, listed
+from ..classes import folded
+from ..samples import SPLIT_NAMES, Sample, Split
+from ..settings import DataSettings
+from .labels import read_labels
+from .paths import locate, tidy_name
+from .table import patient_in, read_table
+
+_SPLITS: dict[str, Split] = {**SPLIT_NAMES, "validate": "val", "dev": "val"}
+
+
+def read_sheet(path: Path, settings: DataSettings, findings: bool | None, progress: Progress) -> list[Sample]:
+    """The samples that a sheet lists, sorted by name. `findings` is as for `read_labelled`."""
+    table = read_table(path, settings)
+    path_column = table.path_column(settings.path_column)
+    group_column = table.column("group", settings.group_column) if settings.group is None else None
+    split_column = table.column("split", settings.split_column)
+    taken = {path_column, group_column, split_column}
+    labels, label_column = read_labels(table, settings.label_column, taken, findings, progress)
+    places = locate(path, {tidy_name(row[path_column]) for _, row in table.rows})
+
+    samples: dict[Sample, None] = {}
+    first: dict[str, tuple[int, str]] = {}
+    faults = []
+    for (number, row), label in zip(table.rows, labels, strict=True):
+        name = places[tidy_name(row[path_column])]
+        first_row, first_label = first.setdefault(name, (number, label.text))
+        if folded(first_label) != folded(label.text):
+            advice = "(give an image one row, with | between its findings if it has several)"
+            faults.append(
+                (number, f"{name} is '{label.text}' here but '{first_label}' in row {first_row} {advice}")
+            )
+        try:
+            split = None if split_column is None else _split_in(row[split_column])
+            group = None if group_column is None else patient_in(row[group_column])
+        except ValueError as fault:
+            faults.append((number, str(fault)))
+            continue
+        columns = table.cells_by_heading(row, without={path_column, label_column})
+        samples[Sample(name, str(path.parent / name), label.text, split, group, label.findings, columns)] = (
+            None
+        )
+    table.refuse(faults)
+    if group_column is not None:
+        note_patient_column(list(samples), f"the column '{table.header[group_column]}'", progress)
+    return sorted(samples, key=lambda sample: sample.name)
+
+
+def note_patient_column(samples: list[Sample], column: str, progress: Progress) -> None:
+    patients = {sample.group for sample in samples} - {None}
+    progress.note(f"Patients come from {column}, which names {len(patients):,}")
+    if alone := [sample.name for sample in samples if sample.group is None]:
+        progress.note(
+            f"No patient is given for {counted(len(alone), 'image')}, which stand alone: {listed(alone)}"
+        )
+
+
+def _split_in(cell: str) -> Split:
+    if folded(cell) not in _SPLITS:
+        raise ValueError(f"the split '{cell}' is not train, val or test")
+    return _SPLITS[folded(cell)]
