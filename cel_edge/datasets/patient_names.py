@@ -18,10 +18,13 @@ _VIEW = (
     "left|right|l|r|od|os|ap|pa|lat|lateral|frontal|cc|mlo|view|frame|f|slice|img|image|photo|scan"
     "|study|series|visit|day|aug"
 )
-# Such as `person12`, `Patient-03` or `sub_007`, and the word that follows.
+# Such as `person12`, `Patient-03`, `sub_a7b2` or `subject 01-003_pa`, and the word that follows.
 _CALLED_A_PATIENT = re.compile(
     r"(?<![a-z])(?P<word>patient|person|subject|participant|subj|sub|pat|pt|pid|mrn|case)"
-    r"[-_ #]*(?:id|no)?[-_ #]*(?P<number>[a-z]{0,2}\d+(?:-\d{3,}(?=[/_]))?)(?:[-_ ]+(?P<next>[a-z]+))?"
+    r"(?:[-_ ]?(?:id|no))?[-_ #]*"
+    rf"(?P<number>(?:(?<![a-z])(?!(?:{_VIEW})\d)[a-z]+|[a-z]?)\d+"
+    rf"(?:(?!(?:{_VIEW})\d)[a-z]+\d+)*(?:-\d{{3,}}(?=[/_]))?)"
+    r"(?:[-_ ]+(?P<next>[a-z]+))?"
 )
 _DOUBTFUL_WORDS = ("sub", "pat", "pt", "case")  # also short for subtype, pattern and part
 # Such as `00000002_000`, `IM-0115-0001` or `17_left`: a number, then which of its images this is.
@@ -101,8 +104,9 @@ def without_unsplittable_guesses(samples: Sequence[Sample], progress: Progress) 
         if (label, None) not in offered and (label not in trainable or usable[label] < 2)
     }
     if unsplittable:
+        classes = listed(sorted(unsplittable), 10) or "training"
         progress.note(
-            f"The paths name too few patients of their own for {listed(sorted(unsplittable), 10) or 'training'}, "
+            f"The paths name too few patients of their own for {classes}, "
             "so one patient's images may lie on both sides of a split, and the figures may be too good"
         )
     return [

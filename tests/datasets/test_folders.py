@@ -24,7 +24,7 @@ def under(folder, names):
         ("test/a/1.png", {"1": ("a", "test")}, ""),
         ("val/a/1.png", {"1": ("a", "val")}, ""),
         ("Training/a/1.JPG VALID/a/2.png", {"1": ("a", "train"), "2": ("a", "val")}, ""),
-        ("a/p/1.png a/q/2.png", {"1": ("a", None), "2": ("a", None)}, "give --group"),
+        ("a/p/1.png a/q/2.png", {"1": ("a", None), "2": ("a", None)}, "give `group=`"),
         (f"{FLAT} README.md a/._1.png a/Thumbs.db __MACOSX/a/9.png", FLAT_READ, "Passed over 4 files"),
         (f"{FLAT} cover.png", FLAT_READ, "1 image outside the class folders: cover.png"),
         (f"{FLAT} c/", FLAT_READ, "no images in c"),

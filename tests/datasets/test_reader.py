@@ -1,6 +1,6 @@
 import pytest
 
-from cel_edge.datasets import DataOptions, read_labelled
+from cel_edge.datasets import DataSettings, read_labelled
 from cel_edge.errors import DataError, SettingError
 
 
@@ -13,7 +13,7 @@ from cel_edge.errors import DataError, SettingError
     ],
 )
 def test_the_whole_match_names_the_patient(tree, notes, pattern, groups, note):
-    samples = read_labelled(tree("a/p1/1.png b/p1/2.png b/x/3.png"), DataOptions(group=pattern), notes)
+    samples = read_labelled(tree("a/p1/1.png b/p1/2.png b/x/3.png"), DataSettings(group=pattern), notes)
     assert [sample.group for sample in samples] == groups
     assert note in notes.text if note else not notes.text
 
@@ -22,7 +22,8 @@ def test_the_whole_match_names_the_patient(tree, notes, pattern, groups, note):
     ("name", "options", "error", "message"),
     [
         ("nothing", {}, DataError, "no such file or folder"),
-        ("labels.xlsx", {}, DataError, r"or a \.csv file"),
+        ("a/1.png", {}, DataError, r"or a \.csv or \.xlsx file"),
+        ("labels.xlsx", {}, DataError, "cannot be read as a workbook"),
         ("", {"label_column": "x"}, DataError, "has no columns"),
         ("", {"group": "("}, SettingError, "not a regular expression"),
         ("", {"group": "a", "group_column": "b"}, SettingError, "give one of them"),
@@ -30,4 +31,4 @@ def test_the_whole_match_names_the_patient(tree, notes, pattern, groups, note):
 )
 def test_wrong_calls(tree, name, options, error, message):
     with pytest.raises(error, match=message):
-        read_labelled(tree("a/1.png labels.xlsx") / name, DataOptions(**options))
+        read_labelled(tree("a/1.png labels.xlsx") / name, DataSettings(**options))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ...errors import DataError
 
 if TYPE_CHECKING:
-    from python_calamine import CalamineSheet
+    from python_calamine import CalamineWorkbook
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -80,14 +80,18 @@ def _worksheets(path: Path) -> list[Worksheet]:
         book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         tells_merged_cells = path.suffix.lower() != ".ods"
-        return [Worksheet(name, _texts(book.get_sheet_by_name(name), tells_merged_cells)) for name in names]
+        return [Worksheet(name, _texts(book, name, tells_merged_cells)) for name in names]
     except CalamineError as error:
         raise DataError(
             f"{path}: cannot be read as a workbook ({error}); save it again, without a password"
         ) from None
 
 
-def _texts(sheet: "CalamineSheet", tells_merged_cells: bool) -> list[list[str]]:
+def _texts(book: "CalamineWorkbook", name: str, tells_merged_cells: bool) -> list[list[str]]:
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=tells_merged_cells)
+    except TypeError:  # The releases for Python 3.10 always load them.
+        sheet = book.get_sheet_by_name(name)
     rows = [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
     merged = sheet.merged_cell_ranges if tells_merged_cells else None
     # A patient or a label that is merged down several rows holds for each of them.
