@@ -1,7 +1,10 @@
 PYTHON ?= python3
+# Where the Pythons for other platforms are kept.
+export PLATFORMS ?= .platforms
 export ORT_DISABLE_TELEMETRY = 1
+SOURCES := $(shell find cel_edge training models -name '*.py' -o -name manifest.json)
 
-.PHONY: demo test test-gpu test-oldest bench
+.PHONY: demo test test-gpu test-arm test-windows test-oldest bench
 
 # Classify the sample images, in an environment that has the runtime and nothing else.
 demo: .venv-runtime/installed
@@ -16,11 +19,14 @@ test: .venv/installed
 test-gpu: .venv/installed
 	PYTHON=.venv/bin/python benchmarks/gpu.sh
 
-# The runtime's tests, without PyTorch, on the oldest versions that pyproject.toml allows. Needs Python 3.10.
-test-oldest:
-	$(PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/pip install --quiet --editable ".[dicom,report,onnx,dev]" --constraint tests/oldest.txt
-	.venv-oldest/bin/pytest --ignore tests/training --ignore tests/quantizing --ignore tests/test_cluster.py
+# The runtime's tests on ARM under QEMU, on Windows under Wine, and on Python 3.10 with the oldest versions
+# that pyproject.toml allows. TESTS="tests/images -k dicom" runs only those.
+test-arm test-windows test-oldest: test-%: $(PLATFORMS)/reference/answers.json
+	.ci/set-up $*
+	.ci/test-on $* $(TESTS)
+
+$(PLATFORMS)/reference/answers.json: .venv/installed tests/reference.py tests/samples.py $(SOURCES)
+	OMP_NUM_THREADS=1 .venv/bin/python tests/reference.py $(PLATFORMS)
 
 # DATA is a folder of full-size chest radiographs, in class folders.
 bench: .venv/installed .venv-peers/installed

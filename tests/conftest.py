@@ -10,11 +10,11 @@ import pytest
 from click.testing import CliRunner
 from handmade import write_handmade
 from hypothesis import HealthCheck, settings
-from samples import GROUP, write_set
+from reference import train_model
+from samples import write_set
 
 from cel_edge.cli import cli
 from cel_edge.system.gpu import find_gpu
-from cel_edge.training import train
 
 # On another platform, which has no PyTorch: the folder that tests/reference.py wrote on x86-64 Linux.
 REFERENCE = os.environ.get("CEL_EDGE_REFERENCE")
@@ -55,7 +55,7 @@ def trained(tmp_path_factory, training_set):
     if REFERENCE:
         return shutil.copytree(Path(REFERENCE, "trained"), folder)
     pytest.importorskip("torch", reason="needs the train extra")
-    train(training_set, folder, epochs=5, complements=2, group=GROUP, device="cpu", threads=1)
+    train_model(training_set, folder)
     return folder
 
 

@@ -31,4 +31,16 @@ def write_set(folder, per_class, seed=0, classes=CLASSES, **style):
     return folder
 
 
+def write_dicom(path, pixels):
+    """An uncompressed DICOM file of an 8-bit grey picture."""
+    from pydicom import Dataset, uid
+
+    dataset = Dataset()
+    dataset.SOPClassUID = uid.SecondaryCaptureImageStorage
+    dataset.StudyInstanceUID = uid.generate_uid()
+    dataset.SeriesInstanceUID = uid.generate_uid()
+    dataset.set_pixel_data(pixels, "MONOCHROME2", 8)
+    dataset.save_as(path, enforce_file_format=True)
+
+
 GROUP = r"patient-[^_]+"

@@ -1,12 +1,15 @@
-"""ONNX Runtime sessions, on the CPU or CUDA. The only module that imports onnxruntime."""
+"""ONNX Runtime sessions. The only module that imports onnxruntime."""
 
+import ctypes
 import functools
 import importlib
 import io
 import logging
 import os
+import re
 import tempfile
 import threading
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
@@ -15,25 +18,28 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import DeviceError, ModelError, SettingError, needs_extra
+from ..errors import DeviceError, ModelError, SettingError
 from ..system.gpu import Device, find_gpu
 from ..system.memory import release_freed_memory
+from . import providers
+from .providers import REFERENCE as REFERENCE
+from .providers import ProviderNotLoadedError
 
 # ONNX Runtime reads this when it is first imported, whoever imports it.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 Array = NDArray[Any]
 
-# The CPU running a graph as it is written, so that an INT8 one meets none of the integer kernels.
-REFERENCE = "reference"
-PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
-PROVIDERS[REFERENCE] = PROVIDERS["cpu"]
-# CUDA plans every convolution again for each new shape, so its batches are padded to these sizes.
-CUDA_BATCHES = (1, 8, 32)
-# TF32, the default, moves probabilities far more than a medical device can allow.
-_CUDA_OPTIONS = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
+PROVIDERS = {device: row.name for device, row in providers.PROVIDERS.items()}
+CUDA_BATCHES = providers.PROVIDERS["cuda"].batch_sizes
 # With this, ONNX Runtime 1.21 rounds an INT8 model's float layers to a full 8 bits, which saturate on AVX2.
 _UNWANTED = {"WeightBiasQuantization"}
+# The cause, amid the C++ signatures and build paths of an error from one of NVIDIA's libraries.
+_NVIDIA_FAILURE = re.compile(r"CU[A-Z_]+ failure \d+: [^;]*[^; ]")
+
+# Held while a session opens, and across a fork, so that no child inherits one that is half open.
+_opening = threading.Lock()
+_in_use: "weakref.WeakSet[Session]" = weakref.WeakSet()
 
 
 @functools.cache
@@ -70,7 +76,7 @@ def folded(graph: bytes) -> bytes:
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
     with tempfile.TemporaryDirectory() as folder:
         options.optimized_model_filepath = str(Path(folder, "folded.onnx"))
-        ort.InferenceSession(graph, options, [PROVIDERS["cpu"]])
+        ort.InferenceSession(graph, options, [providers.PROVIDERS["cpu"].name])
         return Path(options.optimized_model_filepath).read_bytes()
 
 
@@ -84,47 +90,111 @@ def _options(threads: int) -> Any:
 
 
 class Session:
-    """One graph, ready to run from any number of threads. `name` is how errors refer to it."""
+    """One graph, which any number of threads may run. It is loaded when it first runs.
+
+    `device` is a key of `PROVIDERS`, and `name` is how errors refer to the graph.
+    """
 
     def __init__(self, graph: bytes, name: str, device: str = "cpu", threads: int = 1) -> None:
-        ort = runtime()
-        options = _options(threads)
-        if device == REFERENCE:
-            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        provider = (PROVIDERS[device], _CUDA_OPTIONS if device == "cuda" else {})
+        self._graph = graph
         self._name = name
-        self._error = DeviceError if device == "cuda" else ModelError
-        # One batch at a time, so that a GPU needs no more memory than the warm-up has shown it has.
-        self._turn = threading.Lock() if device == "cuda" else nullcontext()
-        self.batch_sizes: Sequence[int] = CUDA_BATCHES if device == "cuda" else ()
-        try:
-            self._session = ort.InferenceSession(
-                graph, options, [provider], enable_fallback=False, disabled_optimizers=_UNWANTED
-            )
-        except Exception as error:  # ONNX Runtime's exceptions share no narrower base
-            raise self._failure("load", error) from error
-        self._session.disable_fallback()
-        release_freed_memory()  # loading goes through several copies of the weights
-        if PROVIDERS[device] not in self._session.get_providers():
-            raise DeviceError(f"NVIDIA's libraries did not load; {needs_extra('CUDA', 'cuda')}")
-        self._inputs = [argument.name for argument in self._session.get_inputs()]
+        self._provider = providers.PROVIDERS[device]
+        self._threads = threads
+        # ONNX Runtime's sessions by the size of their batches. None is the size of one that takes any.
+        self._opened: dict[int | None, Any] = {}
+        self._inputs: list[str] = []
+        self._turn = threading.Lock() if self._provider.serial else nullcontext()
+        self._lost_in_fork = False
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[str]) -> Mapping[str, Array]:
         """The named outputs for a batch. Every input and output has the batch as its first axis."""
+        if not self._provider.batch_sizes:
+            return dict(zip(outputs, self._call(None, inputs, outputs), strict=True))
+        most = self._provider.batch_sizes[-1]
+        parts = [
+            self._call_padded([array[start : start + most] for array in inputs], outputs)
+            for start in range(0, len(inputs[0]), most)
+        ]
+        return {name: np.concatenate([part[index] for part in parts]) for index, name in enumerate(outputs)}
+
+    def _call_padded(self, inputs: Sequence[Array], outputs: Sequence[str]) -> list[Array]:
         count = len(inputs[0])
-        padded = next((size for size in self.batch_sizes if size >= count), count)
-        if padded > count:
-            inputs = [np.resize(array, (padded, *array.shape[1:])) for array in inputs]
+        size = next(size for size in self._provider.batch_sizes if size >= count)
+        if size > count:
+            inputs = [np.resize(array, (size, *array.shape[1:])) for array in inputs]
+        return [result[:count] for result in self._call(size, inputs, outputs)]
+
+    def _call(self, size: int | None, inputs: Sequence[Array], outputs: Sequence[str]) -> list[Array]:
+        session = self._opened.get(size) or self._open(size)
         try:
             with self._turn:
-                results = self._session.run(outputs, dict(zip(self._inputs, inputs, strict=True)))
-        except Exception as error:
+                results: list[Array] = session.run(outputs, dict(zip(self._inputs, inputs, strict=True)))
+        except Exception as error:  # ONNX Runtime's exceptions share no narrower base
             raise self._failure("run", error) from error
-        return {name: result[:count] for name, result in zip(outputs, results, strict=True)}
+        return results
+
+    def _open(self, size: int | None) -> Any:
+        if self._lost_in_fork:
+            raise DeviceError(
+                f"{self._name}: a forked process cannot use its parent's GPU; start workers with the "
+                '"spawn" method and load the model in each, or set `device=` to cpu'
+            )
+        ort = runtime()
+        with _opening:
+            if size not in self._opened:
+                session = self._load(ort)
+                self._inputs = [argument.name for argument in session.get_inputs()]
+                self._opened[size] = session
+                _in_use.add(self)
+            return self._opened[size]
+
+    def _load(self, ort: Any) -> Any:
+        provider = self._provider
+        options = _options(self._threads)
+        if not provider.optimised:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        try:
+            session = ort.InferenceSession(
+                self._graph,
+                options,
+                [(provider.name, dict(provider.options))],
+                enable_fallback=False,
+                disabled_optimizers=_UNWANTED,
+            )
+        except Exception as error:
+            raise self._failure("load", error) from error
+        session.disable_fallback()
+        release_freed_memory()  # loading goes through several copies of the weights
+        if provider.name not in session.get_providers():
+            raise ProviderNotLoadedError(f"{self._name}: ONNX Runtime could not load {provider.name}")
+        return session
 
     def _failure(self, verb: str, error: Exception) -> Exception:
         cause = " ".join(str(error).split())
-        return self._error(f"{self._name}: ONNX Runtime {runtime_version()} cannot {verb} it ({cause})")
+        if found := _NVIDIA_FAILURE.search(cause):
+            cause = found[0]
+        kind = DeviceError if self._provider.accelerator else ModelError
+        return kind(f"{self._name}: ONNX Runtime {runtime_version()} cannot {verb} it ({cause})")
+
+    def _abandon(self) -> None:
+        """In a forked child, which has neither the threads nor the GPU that the parent's sessions use."""
+        for session in self._opened.values():
+            # Never freed, since freeing it would wait for ever for those threads to end.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+        self._opened = {}
+        self._lost_in_fork = self._provider.accelerator is not None
+
+
+def _after_fork_in_child() -> None:
+    for session in _in_use:
+        session._abandon()
+    _opening.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_after_fork_in_child
+    )
 
 
 def choose_device(device: str, try_cuda: Callable[[], object]) -> str:
