@@ -18,12 +18,20 @@ _NAME_BYTES = 150
 _LONGEST_NAME = 48
 
 
-def overlay_of(source: Source, heatmap: Heatmap, read: ReadOptions, frame: int | None = None) -> Pixels:
+def overlay_of(
+    source: Source, heatmap: Heatmap, read: ReadOptions, frame: int | None = None, size: int | None = None
+) -> Pixels:
     """An RGB picture of `source`, as `read` shows it to the model but at full size, under the heatmap.
 
-    `frame` is the prediction's, for a file of several frames.
+    `frame` is the prediction's, for a file of several frames. `size` reduces the picture, as for `decode`.
     """
-    return overlay(decode(source, options=read).pixels, heatmap)
+    return overlay(decode(source, size=size, options=read).pixels, heatmap)
+
+
+def jpeg_of(picture: Pixels) -> bytes:
+    """An RGB picture as the content of a JPEG file."""
+    bgr = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes()
 
 
 def drawable_names(classes: Sequence[str]) -> dict[str, str]:
@@ -53,10 +61,7 @@ def write_overlay(path: str, heatmap: Heatmap, folder: Path, read: ReadOptions) 
     source = Path(path)
     stem = os.fsencode(source.stem)[:_NAME_BYTES].decode(errors="ignore").lstrip(".")
     target = folder / f"{stem}-{sha256(os.fsencode(source.absolute()))[:12]}{OVERLAY_SUFFIX}"
-    picture = overlay_of(path, heatmap, read)
-    _, content = cv2.imencode(
-        ".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90]
-    )
+    content = jpeg_of(overlay_of(path, heatmap, read))
     with writing(target):
-        target.write_bytes(content.tobytes())
+        target.write_bytes(content)
     return str(target)
