@@ -34,6 +34,14 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return pkgutil.resolve_name(_COMMANDS[cmd_name]) if cmd_name in _COMMANDS else None
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """As click does it, except that a long summary wraps and is never cut off."""
+        commands = {name: pkgutil.resolve_name(place) for name, place in _COMMANDS.items()}
+        with formatter.section("Commands"):
+            formatter.write_dl(
+                [(name, each.get_short_help_str(sys.maxsize)) for name, each in commands.items()]
+            )
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -47,12 +55,41 @@ class _Commands(click.Group):
             ctx.exit(READER_LEFT)
 
 
+_EPILOG = """\b
+Try it, in a clone:
+  cel-edge predict fashion-mnist samples
+  cel-edge predict --help
+
+\b
+Terms:
+  MODEL       A model's folder, or chest-xray, otoscope or fashion-mnist.
+  DATA        Labelled images: a folder for each class, or a sheet of labels.
+  primary     The small network that sees every image.
+  complement  A network that is asked only when the primary is unsure.
+  margin      The highest probability less the second highest.
+  alpha       The margin from which the primary answers alone (an early exit).
+
+\b
+Each result has a status. Act only on the first:
+  ok          The answer is as reliable as the model promises; see `inspect`.
+  uncertain   There is an answer, but a person should look.
+  unfamiliar  The image is unlike those that the model learnt from: no answer.
+  error       The file could not be read, and the row says why.
+
+\b
+Results go to standard output, and messages to standard error.
+The exit status is 0 if all was done, 1 if only a part was, and 2 if nothing was.
+"""
+
+
 @click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog=_EPILOG,
 )
 @click.version_option(package_name="cel-edge")
 def cli() -> None:
-    """Train a Complementary Ensemble, and classify images with it on this device."""
+    """Train an image classifier, a Complementary Ensemble, and run it on this device."""
 
 
 def main() -> None:

@@ -46,32 +46,47 @@ device_options = together(
         type=click.Choice(get_args(Device)),
         default="auto",
         show_default=True,
-        help="Where the networks run.",
+        help="Where the networks run. `auto` takes an NVIDIA GPU that works, or else the CPU.",
     ),
     click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Cores to use.  [default: all]"),
 )
 crop_option = click.option(
-    "--crop", type=_crop, metavar="X,Y,W,H|square", help="Use only this part of each image."
+    "--crop",
+    type=_crop,
+    metavar="X,Y,W,H|square",
+    help="Use only this part of each image, in pixels from its top left. A model remembers its own.",
 )
 read_options = together(
-    click.option("--bits", type=int, metavar="N", help="The depth of the data in 16-bit images."),
+    click.option(
+        "--bits",
+        type=int,
+        metavar="N",
+        help="The depth of the data in 16-bit images, such as 12. A model remembers its own.",
+    ),
     crop_option,
 )
 # The fields of DataSettings.
 data_options = together(
-    click.option("--group", metavar="REGEX", help="Its match in an image's path names the patient."),
-    *(
-        click.option(f"--{name}-column", metavar="NAME", help=f"The CSV column that holds the {name}.")
-        for name in ("path", "label", "group", "split")
+    click.option(
+        "--group",
+        metavar="REGEX",
+        help="A pattern whose match in an image's path names the patient, so that splits keep patients whole.",
     ),
+    click.option("--path-column", metavar="NAME", help="The sheet's column that names each image's file."),
+    click.option("--label-column", metavar="NAME", help="The sheet's column that holds the label."),
+    click.option("--group-column", metavar="NAME", help="The sheet's column that names the patient."),
+    click.option("--split-column", metavar="NAME", help="The sheet's column that says train, val or test."),
     read_options,
     device_options,
 )
 cascade_options = together(
     click.option(
-        "--alpha", type=float, metavar="A", help="Exit early from this margin, in place of the model's."
+        "--alpha",
+        type=float,
+        metavar="A",
+        help="Let the primary answer alone from this margin (0 to 1), in place of the model's.",
     ),
-    click.option("--full", is_flag=True, help="Run every member on every image."),
+    click.option("--full", is_flag=True, help="Ask the complements about every image, with no early exit."),
 )
 model_output = together(
     click.option("-o", "--output", required=True, metavar="MODEL", help="The model folder to write."),

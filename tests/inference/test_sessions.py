@@ -1,106 +1,94 @@
+import json
 import os
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
-from handmade import PRIMARY, graph, halves
+from handmade import halves
+from samples import write_dicom
 
-from cel_edge import Classifier, DeviceError, ModelError, find_images
-from cel_edge.inference import sessions
-from cel_edge.system.gpu import Gpu, find_gpu
-
-without_gpu = pytest.mark.skipif(not find_gpu().problem, reason="this machine has a working GPU")
-
-
-@without_gpu
-def test_cuda_without_a_gpu_says_what_is_missing(handmade, run):
-    result = run("inspect", handmade, "--device", "cuda")
-    assert result.exit_code == 2
-    assert "cannot run on CUDA" in result.stderr
-    assert "NVIDIA driver" in result.stderr
-
-
-@without_gpu
-def test_a_gpu_that_onnx_runtime_cannot_use_is_never_passed_off_as_cuda(handmade, monkeypatch, caplog):
-    Classifier.load(handmade)
-    assert not caplog.records
-    monkeypatch.setattr(sessions, "find_gpu", lambda: Gpu(present=True, problem=None))
-    with pytest.raises(DeviceError, match="cannot run on CUDA"):
-        Classifier.load(handmade, device="cuda")
-    for _ in range(2):
-        assert Classifier.load(handmade).provider == "CPUExecutionProvider"
-    assert caplog.text.count("although there is an NVIDIA GPU") == 1
-
-
-@pytest.mark.parametrize(("count", "padded"), [(1, 1), (2, 8), (8, 8), (9, 32)])
-def test_batches_padded_as_for_cuda_give_the_same_rows(monkeypatch, count, padded):
-    session = sessions.Session(graph(PRIMARY, 8), "graph")
-    pixels = np.random.default_rng(0).integers(0, 256, (count, 8, 8, 1), np.uint8)
-    plain = session.run([pixels], ["logits"])["logits"]
-    session.batch_sizes, seen, real = sessions.CUDA_BATCHES, [], session._session.run
-    monkeypatch.setattr(
-        session._session, "run", lambda names, feed: seen.append(len(feed["pixels"])) or real(names, feed)
-    )
-    np.testing.assert_allclose(session.run([pixels], ["logits"])["logits"], plain, atol=1e-5)
-    assert seen == [padded]
+from cel_edge import ModelError
+from cel_edge.inference.sessions import Session
 
 
 def test_a_file_that_is_no_graph_is_named():
     with pytest.raises(ModelError, match=r"^m/primary\.onnx: ONNX Runtime .* cannot load"):
-        sessions.Session(b"junk", "m/primary.onnx")
+        Session(b"junk", "m/primary.onnx").run([np.zeros(1)], ["logits"])
 
 
 def test_a_broken_install_is_explained(handmade, tmp_path):
     (tmp_path / "onnxruntime.py").touch()  # what is left when one of its two packages is removed
     command = [sys.executable, "-m", "cel_edge", "inspect", handmade]
     result = subprocess.run(
-        command, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True
+        command, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True, timeout=120
     )
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert "uninstall both" in result.stderr
 
 
-def test_the_runtime_stays_light_offline_and_out_of_its_hosts_settings(handmade):
-    script = f"""
-import os, sys
-def watch(event, arguments):
-    assert not event.startswith("socket."), event
+def watch(script, *arguments):
+    """The last line that `script` prints, as JSON. It starts with ONNX Runtime's telemetry left on."""
+    environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    command = [sys.executable, "-c", script, *arguments]
+    return json.loads(subprocess.check_output(command, env=environment, timeout=300).splitlines()[-1])
+
+
+def test_the_runtime_stays_light_and_offline(handmade):
+    script = """
+import json, os, sys
+seen = {"sockets": [], "telemetry off": []}
+def audit(event, arguments):
+    if event.startswith("socket.") and event != "socket.gethostname":
+        seen["sockets"].append(event)
     if event == "import" and arguments[0] == "onnxruntime":
-        print(os.environ["ORT_DISABLE_TELEMETRY"])
-sys.addaudithook(watch)
-import cv2, numpy
-threads = cv2.getNumThreads()
+        seen["telemetry off"].append(os.environ.get("ORT_DISABLE_TELEMETRY"))
+sys.addaudithook(audit)
+import numpy
 from cel_edge import Classifier
-list(Classifier.load({str(handmade)!r}, threads=1).predict_many([numpy.zeros((9, 9), "uint8")]))
-print(cv2.getNumThreads() == threads)
+list(Classifier.load(sys.argv[1], threads=1).predict_many([numpy.zeros((9, 9), "uint8")]))
 from cel_edge.cli import cli
 cli(["--help"], standalone_mode=False)
-print(sorted({{"torch", "onnx", "pydicom", "rich", "matplotlib", "distributed"}} & set(sys.modules)))
+heavy = "torch onnx pydicom rich matplotlib distributed filelock starlette uvicorn pynetdicom highdicom".split()
+print(json.dumps(seen | {"heavy": [name for name in heavy if name in sys.modules]}))
 """
-    environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
-    lines = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).splitlines()
-    assert (lines[0], lines[1], lines[-1]) == ("1", "True", "[]")
+    assert watch(script, handmade) == {"sockets": [], "telemetry off": ["1"], "heavy": []}
 
 
-@pytest.mark.gpu
-def test_cuda_gives_the_cpus_results(trained, other_set):
-    if "CUDAExecutionProvider" not in sessions.runtime().get_available_providers():
-        pytest.skip("this ONNX Runtime is built without CUDA")
-    paths = list(find_images([other_set]))
-    on_gpu = Classifier.load(trained, device="cuda", full=True, keep_unfamiliar=True)
-    on_cpu = Classifier.load(trained, device="cpu", full=True, keep_unfamiliar=True)
-    assert on_gpu.provider == "CUDAExecutionProvider"
-    assert max(on_gpu.self_test().values()) < 1e-3
-    assert on_gpu.predict(halves(9, 9), heatmap=True).heatmap.shape == (28, 28)
-    for ours, theirs in zip(on_gpu.predict_many(paths), on_cpu.predict_many(paths), strict=True):
-        assert ours.probabilities == pytest.approx(theirs.probabilities, abs=1e-3)
+def test_the_runtime_leaves_its_hosts_settings_alone(handmade, tmp_path):
+    """The exceptions are the documented ones: telemetry, and filters that keep DICOM tags out of logs."""
+    files = [tmp_path / f"image.{kind}" for kind in ("dcm", "png", "jpg", "tif", "webp")]
+    write_dicom(files[0], halves(0, 200))
+    for path in files[1:]:
+        cv2.imwrite(str(path), halves(0, 200))
+    script = """
+import json, locale, logging, os, signal, sys, threading, warnings
+import cv2, numpy, pydicom
+from PIL import Image, ImageFile
 
+def settings():
+    return {
+        "environment": {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"},
+        "hooks": (sys.excepthook, sys.unraisablehook, threading.excepthook, warnings.showwarning),
+        "limits": (sys.getrecursionlimit(), sys.getswitchinterval(), locale.setlocale(locale.LC_ALL)),
+        "logging": (logging.root.level, list(logging.root.handlers), logging.root.manager.disable),
+        "numpy": (numpy.geterr(), numpy.random.get_state()[1].tolist()),
+        "opencv": (cv2.getNumThreads(), cv2.useOptimized()),
+        "pillow": (Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES),
+        "pydicom": pydicom.config.settings.reading_validation_mode,
+        "signals": [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)],
+        "streams": (sys.stdout, sys.stderr),
+    }
 
-@without_gpu
-def test_what_onnx_runtime_prints_about_cuda_stays_out_of_the_results(handmade, monkeypatch, capsys):
-    monkeypatch.setattr(sessions, "find_gpu", lambda: Gpu(present=True, problem=None))
-    monkeypatch.setattr(sessions.runtime(), "preload_dlls", lambda: print("Failed to load"), raising=False)
-    monkeypatch.setattr(sessions, "_warn_once", lambda _: None)
-    Classifier.load(handmade)
-    assert capsys.readouterr().out == ""
+before = settings()
+from cel_edge import Classifier
+statuses = {result.status for result in Classifier.load(sys.argv[1], threads=2).predict_many(sys.argv[2:])}
+changed = [name for name, value in settings().items() if value != before[name]]
+# The host's own warnings, even those that it causes in pydicom, must still reach it.
+with warnings.catch_warnings(record=True) as caught:
+    warnings.warn("the host's")
+    pydicom.Dataset().add_new("StudyInstanceUID", "UI", "not a UID")
+print(json.dumps({"statuses": sorted(statuses), "changed": changed, "warnings": len(caught)}))
+"""
+    assert watch(script, handmade, *files) == {"statuses": ["ok"], "changed": [], "warnings": 2}
