@@ -70,7 +70,7 @@ data_options = together(
     click.option(
         "--group",
         metavar="REGEX",
-        help="A pattern whose match in an image's path names the patient, so that splits keep patients whole.",
+        help="A pattern whose match in an image's path names the patient, to keep patients on one side.",
     ),
     click.option("--path-column", metavar="NAME", help="The sheet's column that names each image's file."),
     click.option("--label-column", metavar="NAME", help="The sheet's column that holds the label."),

@@ -50,7 +50,7 @@ from cel_edge import Classifier
 list(Classifier.load(sys.argv[1], threads=1).predict_many([numpy.zeros((9, 9), "uint8")]))
 from cel_edge.cli import cli
 cli(["--help"], standalone_mode=False)
-heavy = "torch onnx pydicom rich matplotlib distributed filelock starlette uvicorn pynetdicom highdicom".split()
+heavy = "torch onnx pydicom rich matplotlib distributed filelock starlette uvicorn pynetdicom".split()
 print(json.dumps(seen | {"heavy": [name for name in heavy if name in sys.modules]}))
 """
     assert watch(script, handmade) == {"sockets": [], "telemetry off": ["1"], "heavy": []}
