@@ -16,7 +16,8 @@ from .errors import (
 )
 from .images import find_images
 from .inference.classifier import Classifier
-from .inference.prediction import Prediction
+from .inference.drift import DriftMonitor
+from .inference.prediction import Finding, Prediction
 from .inference.steadier import Steadier
 
 __all__ = [
@@ -24,6 +25,8 @@ __all__ = [
     "Classifier",
     "DataError",
     "DeviceError",
+    "DriftMonitor",
+    "Finding",
     "ImageError",
     "MissingExtraError",
     "ModelError",

@@ -4,7 +4,9 @@ Messages and notes name a setting by its Python keyword, as `overwrite=`.
 The command line words that as a flag.
 """
 
+import errno
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -123,4 +125,6 @@ def writing(destination: object) -> Iterator[None]:
     except BrokenPipeError:
         raise  # the reader has seen enough, which is no fault
     except OSError as error:
+        if sys.platform == "win32" and error.errno == errno.EINVAL and destination == "standard output":
+            raise BrokenPipeError from error  # which is how Windows says the same
         raise OutputError(f"{destination}: cannot be written ({error.strerror or error})") from error

@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 from cel_edge.inference.self_test import with_self_test
 from cel_edge.model import Model, sha256, write_model
 from cel_edge.model.cascade import exact_alpha
-from cel_edge.model.manifest import Manifest, Member, PixelInput
+from cel_edge.model.manifest import FindingSection, Manifest, Member, PixelInput, Promise
 
 PRIMARY = [[8.0, 0.0], [0.0, 8.0]]  # says which half is brighter
 CONTRARY = [[0.0, 40.0], [40.0, 0.0]]  # says the opposite, and is sure of it
@@ -67,3 +67,29 @@ def halves(left, right, size=32):
 def chances(matrix, left, right):
     exponentials = np.exp(np.array([left, right]) / 255 @ np.array(matrix))
     return exponentials / exponentials.sum()
+
+
+def write_findings(folder, ok_from=0.5, **manifest):
+    """Two findings, "left" and "right": each is present where its half is brighter than mid-grey.
+
+    The primary's log odds are 8 × (brightness − 0.5), for a brightness from 0 to 1.
+    The complement's are twice that.
+    """
+    files = {
+        "primary.onnx": graph([[0, 8.0, 0, 0], [0, 0, 0, 8.0]], 8),
+        "complement-1.onnx": graph([[0, 16.0, 0, 0], [0, 0, 0, 16.0]], 16),
+    }
+    members = tuple(
+        Member(name, sha256(content), weight=weight, temperature=1.0, input=PixelInput(size=size, channels=1))
+        for (name, content), weight, size in zip(files.items(), (0.6, 0.4), (8, 16), strict=True)
+    )
+    finding = FindingSection(
+        temperatures=(1.0, 1.0),
+        offset=(4.0, 0.0),
+        member_offsets=((0.0, 0.0), (4.0, 0.0)),
+        promise=Promise(rate=0.95, ok_from=(ok_from, ok_from)),
+    )
+    manifest = {"alpha": exact_alpha((0.6, 0.4)), "offset": (), "findings": (finding, finding), **manifest}
+    model = Model(Manifest(classes=("left", "right"), members=members, **manifest), files)
+    write_model(with_self_test(model), "A card.\n", folder, overwrite=False)
+    return folder

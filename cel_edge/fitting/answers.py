@@ -1,12 +1,15 @@
 """What each member, the full sum and the cascade said about each image."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Indices, Mask
+from ..arrays import Floats, Indices, Logits, Mask
 from ..inference.classifier import Classifier
-from ..model.cascade import margin
+from ..model.cascade import margin, replay_cascades
+from ..model.decision import Oddity, decide
+from ..model.heads import Head
 from ..system.parallel import ordered_map
 from .scoring import Scores
 
@@ -15,8 +18,10 @@ _DISTANCE_ROWS = 256
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """Everything is by image, and is the cascade's unless its name says otherwise."""
+    """One head's answers. Everything is by image, and is the cascade's unless its name says otherwise."""
 
+    head: Head
+    rows: Indices  # which of the scored images these are: those whose true class is known
     labels: Indices  # the true classes
     patients: Indices
     probabilities: Floats  # images × classes
@@ -24,6 +29,7 @@ class Answers:
     members_said: list[Indices]
     full_sum_said: Indices
     margin: Floats
+    certainty: Floats  # what the status goes by
     primary_margin: Floats
     early_exit: Mask
     uncertain: Mask
@@ -46,25 +52,57 @@ class Answers:
         return np.asarray(self.probabilities.max(axis=1))
 
 
-def replay(classifier: Classifier, scores: Scores, labels: Indices, patients: Indices) -> Answers:
-    """The labels and statuses that `predict` gives, without running a network again."""
-    cascade, logits = classifier.cascade, scores.logits
-    outcome = cascade.replay(logits)
-    margins, unfamiliar = margin(outcome.probabilities), np.zeros(len(labels), bool)
-    if classifier.familiarity:
-        parts = (scores.summaries[at : at + _DISTANCE_ROWS] for at in range(0, len(labels), _DISTANCE_ROWS))
-        distances = ordered_map(classifier.familiarity.distance, parts, classifier.threads)
-        unfamiliar = np.concatenate(list(distances)) > 1
-    return Answers(
-        labels=labels,
-        patients=patients,
-        probabilities=outcome.probabilities,
-        said=outcome.probabilities.argmax(axis=1),
-        members_said=[cascade.probabilities(*member).argmax(axis=1) for member in enumerate(logits)],
-        full_sum_said=replace(cascade, alpha=None).replay(logits).probabilities.argmax(axis=1),
-        margin=margins,
-        primary_margin=outcome.primary_margin,
-        early_exit=outcome.early_exit,
-        uncertain=(margins < classifier.model.manifest.uncertain_below) & ~unfamiliar,
-        unfamiliar=unfamiliar,
-    )
+def replay(classifier: Classifier, scores: Scores, targets: Indices, patients: Indices) -> list[Answers]:
+    """For each head, the labels and statuses that `predict` gives, without running a network again.
+
+    `targets` is images × heads, with −1 where the true class is unknown.
+    """
+    return replay_heads(classifier.heads, scores.logits, targets, patients, find_oddities(classifier, scores))
+
+
+def find_oddities(classifier: Classifier, scores: Scores) -> list[Oddity | None]:
+    familiarity = classifier.familiarity
+    count = len(scores.grey)
+    if familiarity is None:
+        return [None] * count
+    parts = (scores.summaries[at : at + _DISTANCE_ROWS] for at in range(0, count, _DISTANCE_ROWS))
+    distances = np.concatenate(list(ordered_map(familiarity.distance, parts, classifier.threads)))
+    return familiarity.oddities(scores.summaries, distances, scores.grey.tolist())
+
+
+def replay_heads(
+    heads: Sequence[Head],
+    logits: Logits,
+    targets: Indices,
+    patients: Indices,
+    oddities: list[Oddity | None] | None = None,
+) -> list[Answers]:
+    """`replay` for heads that are still being fitted. Without `oddities`, every image passes the checks."""
+    answers = []
+    outcomes = replay_cascades([head.cascade for head in heads], logits)
+    for head, outcome, labels in zip(heads, outcomes, targets.T, strict=True):
+        decision = decide(head, outcome, oddities or [None] * len(labels))
+        rows = np.flatnonzero(labels >= 0)
+        own = logits[:, rows, head.columns]
+        statuses = np.array(decision.statuses)[rows]
+        answers.append(
+            Answers(
+                head=head,
+                rows=rows,
+                labels=labels[rows],
+                patients=patients[rows],
+                probabilities=outcome.probabilities[rows],
+                said=decision.labels[rows],
+                members_said=[
+                    head.cascade.probabilities(*member).argmax(axis=1) for member in enumerate(own)
+                ],
+                full_sum_said=head.cascade.full_sum(own).argmax(axis=1),
+                margin=margin(outcome.probabilities)[rows],
+                certainty=decision.certainty[rows],
+                primary_margin=outcome.primary_margin[rows],
+                early_exit=outcome.early_exit[rows],
+                uncertain=statuses == "uncertain",
+                unfamiliar=statuses == "unfamiliar",
+            )
+        )
+    return answers

@@ -1,21 +1,20 @@
-"""What `tune` and `quantize` share, since each makes a model from another and a labelled set."""
+"""Read a labelled set in order to make one model from another, as `tune` and `quantize` do."""
 
-from ..datasets import Survey, class_indices, read_labelled, survey
-from ..datasets.settings import DataSettings
+from ..datasets import DataSettings, Survey, read_for_model, survey
 from ..errors import DataError
+from ..model import Model
 from ..progress import Progress
 from ..system.files import StrPath
 
 
-def survey_for_fitting(
-    data: StrPath, classes: tuple[str, ...], options: DataSettings, progress: Progress
-) -> Survey:
+def survey_for_fitting(data: StrPath, model: Model, options: DataSettings, progress: Progress) -> Survey:
     """The readable images of a set that has some to fit on. Those of its test split are among them."""
-    samples = read_labelled(data, options.data_options, progress)
+    manifest = model.manifest
+    samples = read_for_model(data, manifest.classes, manifest.findings is not None, options, progress)
     if all(sample.split == "test" for sample in samples):
         raise DataError(f"{data}: has only a test split, which is never fitted on")
-    class_indices(samples, classes)
-    found = survey(samples, read=options.read_options, threads=options.threads, progress=progress)
+    read = model.read_options(options.bits, options.crop)
+    found = survey(samples, read=read, threads=options.threads, progress=progress)
     for sample, cause in found.unreadable:
         progress.note(f"Left out {sample.name}: {cause}")
     return found

@@ -2,40 +2,28 @@
 
 import os
 from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from ..arrays import Indices, Logits
 from ..errors import ImageError, ModelError, SettingError
 from ..images import Channels, Crop, Picture, ReadOptions, Source, decode
 from ..model import Model, read_model
-from ..model.cascade import margin
-from ..model.familiarity import Summaries, read_familiarity
-from ..model.manifest import LAST_MAP, LOGITS, SUMMARY
+from ..model.familiarity import read_familiarity
 from ..progress import LOGGED
 from ..system.batches import batches
 from ..system.files import StrPath
 from ..system.gpu import Device
 from ..system.parallel import ordered_map, thread_count
-from . import heatmaps
-from .members import Members, Outputs
-from .prediction import Prediction, Status
+from .answering import Answerer, check_kind
+from .members import Members
+from .prediction import Prediction
 from .self_test import run_self_test
 from .sessions import PROVIDERS, choose_device
 
 Result = TypeVar("Result")
 _Input = Source | Picture | ImageError  # an image, or what decoding it gave
-
-
-@dataclass(frozen=True)
-class Score:
-    """What the networks gave for one image, before the cascade."""
-
-    logits: Logits  # members × classes
-    summary: Summaries | None
 
 
 class Classifier:
@@ -55,17 +43,21 @@ class Classifier:
             raise SettingError("give alpha or full, not both")
         if alpha is not None and not 0 <= alpha <= 1:
             raise SettingError(f"alpha must be from 0 to 1, not {alpha}")
-        self.model, self.classes = model, model.manifest.classes
-        self.threads, self.keep_unfamiliar = thread_count(threads), keep_unfamiliar
-        self.cascade = model.cascade
-        if self.cascade.stack and alpha is not None:
+        if model.cascade.stack and alpha is not None:
             raise SettingError("a stacked model always runs every member, so it takes no alpha")
+        self.model = model
+        self.classes = model.manifest.classes
+        self.threads = thread_count(threads)
+        self.keep_unfamiliar = keep_unfamiliar
+        self.heads = model.heads
         if full or alpha is not None:
-            self.cascade = replace(self.cascade, alpha=alpha)
+            self.heads = tuple(head.with_cascade(alpha=alpha) for head in model.heads)
+        self.cascade = self.heads[0].cascade  # its weights and α are those of every head
         if not self.cascade.exact:
             LOGGED.note(f"alpha {self.cascade.alpha:.3g} is not exact: labels may differ from the full sum's")
         self.familiarity = read_familiarity(model)
         self._hash = model.hash
+        self._answerer = Answerer(model.manifest, self._hash, self.heads, self.familiarity, keep_unfamiliar)
         on_gpu = Members(model, "cuda", 1)
         self.device = choose_device(device, on_gpu.warm_up)
         self.provider = PROVIDERS[self.device]
@@ -114,11 +106,13 @@ class Classifier:
         """Classify a path, encoded bytes or an array, or raise ImageError.
 
         A colour array must give its `channels`, "bgr" or "rgb". `bits` is the depth of the data in 16-bit
-        images, and `crop` is (x, y, width, height) or "square". `heatmap` and `uid` fill those fields.
+        images, and `crop` is (x, y, width, height) or "square". Each replaces the one that the model
+        remembers. `heatmap` and `uid` fill those fields.
         """
-        (result,) = self._predict(self._for_one, channels, ReadOptions(bits, crop), heatmap, uid, [image])
+        read = self.model.read_options(bits, crop)
+        (result,) = self._predict(self._for_one, channels, read, heatmap, uid, [image])
         if result.error is not None:
-            raise ImageError(f"{result.path}: {result.error}" if result.path else result.error)
+            raise ImageError(f"{result.path}: {result.error}" if result.path else result.error, result.cause)
         return result
 
     def predict_many(
@@ -136,7 +130,7 @@ class Classifier:
         one_array = isinstance(images, np.ndarray) and images.shape[2:] in ((), (1,), (3,), (4,))
         if one_array or isinstance(images, str | bytes | os.PathLike):
             raise SettingError("predict_many takes several images; for a folder pass find_images([folder])")
-        read = ReadOptions(bits, crop)
+        read = self.model.read_options(bits, crop)
         work = partial(self._predict, self.members, channels, read, heatmap, uid)
         return self._spread(work, images, channels, read)
 
@@ -146,29 +140,6 @@ class Classifier:
         Returns each member's largest error, as a share of its largest logit.
         """
         return run_self_test(self.model, self._for_one, self.provider)
-
-    def score_many(
-        self,
-        images: Iterable[Source],
-        read: ReadOptions,
-        *,
-        complements: bool = True,
-        summaries: bool = False,
-    ) -> Generator[Score | ImageError, None, None]:
-        """Every member's raw output for every image, from which any cascade can be replayed."""
-
-        def score(sources: Sequence[_Input]) -> list[Score | ImageError]:
-            decoded = [self._decode(source, None, read) for source in sources]
-            pixels = [picture.pixels for picture in decoded if isinstance(picture, Picture)]
-            if not pixels:
-                return [error for error in decoded if isinstance(error, ImageError)]
-            primary = self.members.primary(pixels, summaries)
-            others = self.members.complements(pixels, primary) if complements else []
-            logits = np.stack([outputs[LOGITS] for outputs in (primary, *others)], axis=1)
-            scores = map(Score, logits, primary.get(SUMMARY, [None] * len(pixels)))
-            return [item if isinstance(item, ImageError) else next(scores) for item in decoded]
-
-        return self._spread(score, images, None, read)
 
     def _spread(
         self,
@@ -191,11 +162,13 @@ class Classifier:
         if isinstance(image, Picture | ImageError):
             return image
         try:
-            return decode(
+            picture = decode(
                 image, size=self.members.size, grey=self.members.grey, channels=channels, options=read
             )
+            check_kind(picture, self.model.manifest.reading)
+            return picture
         except ImageError as error:
-            return ImageError(str(error))  # without the traceback, which holds the file's bytes
+            return ImageError(str(error), error.cause)  # without the traceback, which holds the file's bytes
 
     def _predict(
         self,
@@ -213,61 +186,8 @@ class Classifier:
         readable = [
             (path, item) for path, item in zip(paths, decoded, strict=True) if isinstance(item, Picture)
         ]
-        answers = iter(self._classify(members, readable, heatmap, uid) if readable else ())
+        answers = iter(self._answerer.answer(members, readable, heatmap, uid) if readable else ())
         return [
-            next(answers)
-            if isinstance(item, Picture)
-            else Prediction(path=path, status="error", error=str(item), model=self._hash)
+            next(answers) if isinstance(item, Picture) else Prediction.failed(path, item, self._hash)
             for path, item in zip(paths, decoded, strict=True)
         ]
-
-    def _classify(
-        self, members: Members, images: Sequence[tuple[str | None, Picture]], heatmap: bool, uid: bool
-    ) -> list[Prediction]:
-        pixels = [picture.pixels for _, picture in images]
-        primary = members.primary(pixels, self.familiarity is not None, heatmap)
-        complements: list[Outputs] = []
-
-        def ask_complements(hard: Indices) -> list[Logits]:
-            shared = {name: output[hard] for name, output in primary.items()}
-            complements.extend(members.complements([pixels[row] for row in hard], shared, heatmap))
-            return [outputs[LOGITS] for outputs in complements]
-
-        outcome = self.cascade.run(primary[LOGITS], ask_complements)
-        uncertain = margin(outcome.probabilities) < self.model.manifest.uncertain_below
-        distances = self.familiarity.distance(primary[SUMMARY]).tolist() if self.familiarity else None
-        place_among_hard = np.cumsum(~outcome.early_exit) - 1
-        results = []
-        for row, (path, picture) in enumerate(images):
-            ran = [(primary, row)]
-            if not outcome.early_exit[row]:
-                ran += [(outputs, place_among_hard[row]) for outputs in complements]
-            distance = distances[row] if distances else None
-            status: Status = "uncertain" if uncertain[row] else "ok"
-            if distance is not None and distance > 1:
-                status = "unfamiliar"
-            answered = status != "unfamiliar" or self.keep_unfamiliar
-            probabilities = outcome.probabilities[row].tolist()
-            best = probabilities.index(max(probabilities))
-            results.append(
-                Prediction(
-                    path=path,
-                    status=status,
-                    label=self.classes[best] if answered else None,
-                    confidence=probabilities[best] if answered else None,
-                    primary_margin=float(outcome.primary_margin[row]),
-                    members_run=len(ran),
-                    probabilities=dict(zip(self.classes, probabilities, strict=True)) if answered else None,
-                    model=self._hash,
-                    distance=distance,
-                    uid=picture.instance_uid if uid else None,
-                    heatmap=self._heatmap(members, ran, best) if heatmap and answered else None,
-                )
-            )
-        return results
-
-    def _heatmap(self, members: Members, ran: Sequence[tuple[Outputs, int]], label: int) -> heatmaps.Heatmap:
-        maps = [
-            members.heatmap(index, outputs[LAST_MAP][row], label) for index, (outputs, row) in enumerate(ran)
-        ]
-        return heatmaps.combine(maps, self.cascade.weights[: len(maps)], members.size)

@@ -48,12 +48,19 @@ class Members:
             self._run(index, pictures, primary, [], maps) for index in range(1, len(self._manifest.members))
         ]
 
-    def heatmap(self, index: int, last_map: Array, label: int) -> Heatmap:
-        """One member's class activation map for one image, on the grid of its last feature map."""
+    def all_logits(self, pictures: Sequence[Pixels], primary: Outputs | None = None) -> Array:
+        """Members × pictures × outputs. `primary` is its outputs for these pictures, if it has run."""
+        primary = self.primary(pictures) if primary is None else primary
+        return np.stack([outputs[LOGITS] for outputs in (primary, *self.complements(pictures, primary))])
+
+    def heatmap(self, index: int, last_map: Array, target: Array) -> Heatmap:
+        """One member's class activation map for one image, on the grid of its last feature map.
+
+        `target` has a weight for each logit.
+        """
         assert self._manifest.heatmaps
-        target = np.zeros((1, len(self._manifest.classes)), np.float32)
-        target[0, label] = 1
-        outputs = self._session(self._manifest.heatmaps[index].file).run([last_map[None], target], [HEATMAP])
+        session = self._session(self._manifest.heatmaps[index].file)
+        outputs = session.run([last_map[None], target[None]], [HEATMAP])
         heatmap: Heatmap = outputs[HEATMAP][0]
         return heatmap
 
@@ -88,7 +95,7 @@ class Members:
         session = self._session(member.file)
         parts = [session.run([batch[start : start + step]], names) for start in range(0, len(batch), step)]
         outputs = {name: np.concatenate([part[name] for part in parts]) for name in names}
-        path, expected = self._model.folder / member.file, (len(batch), len(self._manifest.classes))
+        path, expected = self._model.folder / member.file, (len(batch), self._manifest.outputs)
         if outputs[LOGITS].shape != expected:
             raise ModelError(f"{path}: gives logits of shape {outputs[LOGITS].shape}, not {expected}")
         if not all(np.isfinite(output).all() for output in outputs.values()):

@@ -1,20 +1,47 @@
 """The result for one image."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Status = Literal["ok", "uncertain", "unfamiliar", "error"]
+from ..errors import Cause, CelEdgeError
+from ..model.decision import Reason
+from ..model.decision import Status as Status
+
+# The fields that every row has, in their order.
+FIELDS = (
+    "path",
+    "status",
+    "label",
+    "confidence",
+    "primary_margin",
+    "members_run",
+    "probabilities",
+    "error",
+    "model",
+    "distance",
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The answer for one finding. Act on `present` only when `status` is "ok"."""
+
+    status: Status
+    present: bool | None
+    probability: float | None  # that it is present, were it present in half of all images
+    heatmap: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
     """Act on `label` only when `status` is "ok".
 
-    "uncertain" is close enough to refer to a person. "unfamiliar" is unlike the training images, and has no
-    label unless the classifier keeps it. "error" is unreadable, and `error` names the cause.
+    "uncertain" has a label, but must go to a person. "unfamiliar" is unlike the training images, and has no
+    label unless the classifier keeps it. "error" is unreadable, and `error` says why.
+    A model of findings fills `findings` in place of `label`, `confidence` and `probabilities`.
     """
 
     path: str | None  # None for bytes and arrays
@@ -27,6 +54,27 @@ class Prediction:
     error: str | None = None
     model: str  # a short hash of the manifest
     distance: float | None = None  # from the training images; over 1 is unfamiliar
+    findings: dict[str, Finding] | None = field(default=None, hash=False)
+    frame: int | None = None  # from 0, in a file of several frames
+    reason: Reason | None = None  # why it is uncertain or unfamiliar
+    cause: Cause | None = None  # of the error
     uid: str | None = None  # a DICOM file's SOPInstanceUID, when asked for
+    study: str | None = field(default=None, repr=False)  # its StudyInstanceUID, when `uid` is asked for
     # When asked for: a square of values from 0 to 1, to be stretched over the picture.
     heatmap: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def failed(cls, path: str | None, error: CelEdgeError, model: str) -> "Prediction":
+        return cls(path=path, status="error", error=str(error), cause=error.cause, model=model)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The row that `predict` writes as JSON Lines."""
+        row = {name: getattr(self, name) for name in FIELDS}
+        if self.frame is not None:
+            row["frame"] = self.frame
+        if self.findings is not None:
+            row["findings"] = {
+                name: {"status": each.status, "present": each.present, "probability": each.probability}
+                for name, each in self.findings.items()
+            }
+        return row

@@ -1,11 +1,10 @@
 """A model folder: find it, read and verify it, and write it whole."""
 
+import dataclasses
 import hashlib
 import os
 import re
-import shutil
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
@@ -14,8 +13,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ..errors import ModelError, OutputError, writing
-from ..system.files import StrPath
+from ..images import Crop, ReadOptions
+from ..system.files import StrPath, check_output, whole_folder
 from .cascade import Cascade
+from .heads import Head, read_heads, write_heads
 from .manifest import HashedFile, Manifest, parse_manifest
 from .stack import Stack
 
@@ -24,8 +25,8 @@ CARD = "README.md"
 _STACK = "stack.npy"
 
 _OUR_NAMES = re.compile(
-    r"manifest\.json|README\.md|(primary|complement-\d+)(\.heatmap)?\.onnx|unfamiliar\.npy|self-test\.npz"
-    r"|stack\.npy|\.DS_Store"
+    r"manifest\.json|README\.md|(primary|(complement|expert)-\d+)(\.heatmap)?\.onnx|self-test\.npz"
+    r"|(unfamiliar|foreign|fitted|stack)\.npy|\.DS_Store"
 )
 
 
@@ -47,33 +48,43 @@ class Model:
         return sha256(self.files.get(MANIFEST) or self.manifest.encode())[:12]
 
     @cached_property
+    def heads(self) -> tuple[Head, ...]:
+        manifest = self.manifest
+        if manifest.stack is None:
+            return read_heads(manifest, None)
+        try:
+            stack = Stack.decode(self.files[manifest.stack.file], len(manifest.members), manifest.outputs)
+        except (ValueError, EOFError, MemoryError) as error:
+            raise ModelError(f"{self.folder / manifest.stack.file}: not a valid stack ({error})") from error
+        return read_heads(manifest, stack)
+
+    @property
     def cascade(self) -> Cascade:
-        manifest, members, stack = self.manifest, self.manifest.members, None
-        if manifest.stack:
-            try:
-                stack = Stack.decode(self.files[manifest.stack.file], len(members), len(manifest.classes))
-            except (ValueError, EOFError, MemoryError) as error:
-                raise ModelError(
-                    f"{self.folder / manifest.stack.file}: not a valid stack ({error})"
-                ) from error
-        weights, temperatures = zip(*((member.weight, member.temperature) for member in members), strict=True)
-        return Cascade(weights, temperatures, manifest.offset, manifest.alpha, stack)
+        """The first head's. Its weights and α are those of every head."""
+        return self.heads[0].cascade
+
+    def read_options(self, bits: int | None = None, crop: Crop | None = None) -> ReadOptions:
+        """How to read images for this model: as its own were read, but for what is given here."""
+        remembered = self.manifest.reading
+        return ReadOptions(
+            remembered.bits if bits is None else bits, remembered.crop if crop is None else crop
+        )
+
+    def with_heads(self, heads: Sequence[Head]) -> "Model":
+        manifest = write_heads(self.manifest, heads)
+        stack = heads[0].cascade.stack
+        if stack is None:
+            return self.changed(replace(manifest, stack=None), {})
+        content = stack.encode()
+        return self.changed(replace(manifest, stack=HashedFile(_STACK, sha256(content))), {_STACK: content})
 
     def with_cascade(self, cascade: Cascade, uncertain_below: float) -> "Model":
-        members = zip(self.manifest.members, cascade.weights, cascade.temperatures, strict=True)
-        files = {_STACK: cascade.stack.encode()} if cascade.stack else {}
-        manifest = replace(
-            self.manifest,
-            members=tuple(replace(member, weight=weight, temperature=t) for member, weight, t in members),
-            offset=cascade.offset,
-            alpha=cascade.alpha,
-            uncertain_below=uncertain_below,
-            stack=HashedFile(_STACK, sha256(files[_STACK])) if files else None,
-        )
-        return self.changed(manifest, files)
+        head = dataclasses.replace(self.heads[0], cascade=cascade, uncertain_below=uncertain_below)
+        return self.with_heads([head])
 
     def changed(self, manifest: Manifest, files: Mapping[str, bytes]) -> "Model":
         """This model with another manifest and with `files` added or replaced."""
+        manifest = replace(manifest, format=manifest.lowest_format)
         return Model(manifest, {**self.files, **files, MANIFEST: manifest.encode()}, self.folder)
 
 
@@ -89,6 +100,10 @@ def read_model(model: StrPath) -> Model:
         shipped = shipped_models()
         if os.fspath(model) in shipped:
             folder = shipped[os.fspath(model)]
+        elif folder.suffix.lower() == ".onnx":
+            raise ModelError(
+                f"{folder}: is a network, not a model folder; make one of it with cel-edge import"
+            )
         elif not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises on some bad paths)
             raise ModelError(f"{folder}: not a model folder, nor a shipped model ({', '.join(shipped)})")
     files = {MANIFEST: _read(folder / MANIFEST)}
@@ -118,42 +133,21 @@ def belongs_to_a_model(path: Path) -> bool:
 def check_destination(folder: Path, overwrite: bool) -> None:
     """Refuse, before any work, a folder that `write_model` could not or must not write."""
     with writing(folder):
-        if folder.exists() and not folder.is_dir():
-            raise OutputError(f"{folder}: is a file; name a new folder for the model")
         if folder.resolve() == Path.cwd():
             raise OutputError(f"{folder}: is the working directory; name a new folder for the model")
-        present = sorted(folder.iterdir()) if folder.exists() else []
-        if present and not overwrite:
-            raise OutputError(f"{folder}: already exists; name another folder or pass --overwrite")
-        for path in present:
+        check_output(folder, overwrite=overwrite, folder=True)
+        for path in sorted(folder.iterdir()) if folder.exists() else []:
             if not belongs_to_a_model(path):
-                raise OutputError(f"{folder}: holds {path.name}, and --overwrite replaces only a model")
-        folder.resolve().parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder.resolve().parent).close()
+                raise OutputError(
+                    f"{folder}: holds {path.name}, and `overwrite=` replaces only a model", "exists"
+                )
 
 
 def write_model(model: Model, card: str, folder: Path, overwrite: bool) -> None:
-    """Write the folder beside its place, then rename it: it appears whole or not at all."""
+    """The folder appears whole or not at all."""
     check_destination(folder, overwrite)
-    files = {entry.file: model.files[entry.file] for entry in model.manifest.files()}
-    files |= {MANIFEST: model.manifest.encode(), CARD: card.encode(errors="backslashreplace")}
-    with writing(folder):
-        target = folder.resolve()
-        # Not mkdtemp, whose owner-only rights the model would keep on Windows.
-        staging = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
-        staging.mkdir()
-        new, old = staging / "new", staging / "old"
-        try:
-            new.mkdir()
-            for name, content in files.items():
-                with (new / name).open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-            if target.exists():
-                target.rename(old)
-            new.rename(target)
-        finally:
-            if old.exists() and not target.exists():
-                old.rename(target)
-            shutil.rmtree(staging)
+    with whole_folder(folder) as new:
+        for entry in model.manifest.files():
+            (new / entry.file).write_bytes(model.files[entry.file])
+        (new / MANIFEST).write_bytes(model.manifest.encode())
+        (new / CARD).write_bytes(card.encode(errors="backslashreplace"))

@@ -1,12 +1,12 @@
 """From a model and labelled images to an INT8 model that has been judged."""
 
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from ..datasets import DataKeywords
 from ..datasets.settings import DataSettings
-from ..errors import DataError, MissingExtraError, ModelError, SettingError, needs_extra
+from ..errors import DataError, ModelError, SettingError, require
 from ..fitting.data import survey_for_fitting
 from ..inference.members import Members
 from ..model import check_destination, read_model, write_model
@@ -16,6 +16,9 @@ from ..system.files import StrPath
 from . import report
 from .judging import Judgement, judge
 from .selection import select
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 @dataclass(frozen=True)
@@ -34,15 +37,14 @@ def quantize(
     force: bool = False,
     overwrite: bool = False,
     progress: Progress = LOGGED,
-    **settings: Any,
+    **settings: "Unpack[DataKeywords]",
 ) -> Quantization:
     """Write an INT8 copy of `model` to `output`, calibrated on some of `data` and judged on the rest.
 
     Unless `force`, nothing is written if it is worse than the original (ModelError) or there are too few
     images to tell (DataError). `settings` are the fields of `DataSettings`.
     """
-    if find_spec("onnx") is None:
-        raise MissingExtraError(needs_extra("INT8", "onnx"))
+    require("INT8", "onnx", "onnx")
     from .conversion import convert
     from .graphs import is_quantized
 
@@ -58,10 +60,10 @@ def quantize(
         )
     check_destination(Path(output), overwrite)
 
-    chosen = select(manifest, survey_for_fitting(data, manifest.classes, options, progress))
+    chosen = select(original, survey_for_fitting(data, original, options, progress))
     if chosen.shortfall and not force:
-        raise DataError(f"{data}: {chosen.shortfall}. Add labelled images, or pass --force")
-    int8 = convert(original, chosen.calibration, options.read_options, progress)
+        raise DataError(f"{data}: {chosen.shortfall}. Add labelled images, or pass `force=`")
+    int8 = convert(original, chosen.calibration, original.read_options(options.bits, options.crop), progress)
     result = judge(original, int8, chosen, options, progress)
     lines = report.findings(original, chosen, result)
     if result.objections and not force:
@@ -69,7 +71,7 @@ def quantize(
             progress.note(line)
         raise ModelError(
             f"{original.folder}: {'; '.join(result.objections)}. "
-            "Nothing was written: keep the original, or pass --force"
+            "Nothing was written: keep the original, or pass `force=`"
         )
     forced = [f"Forced, although {cause}." for cause in (chosen.shortfall, *result.objections) if cause]
     write_model(int8, derived_card("Quantised to INT8", original, forced + lines), Path(output), overwrite)

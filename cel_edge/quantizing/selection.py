@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Indices
-from ..datasets import Sample, Survey, class_indices, split_off
-from ..datasets.held_out import find_held_out
+from ..datasets import Sample, Survey, split_off, targets
 from ..errors import DataError
-from ..model.manifest import Manifest
+from ..fitting.fitted import roles
+from ..model import Model
 from ..text import listed
 
 LEAST_CALIBRATED, MOST_CALIBRATED = 10, 256
@@ -20,39 +20,51 @@ LEAST_PATIENTS = 30
 class Selection:
     calibration: list[Sample]
     judged: list[Sample]
-    labels: Indices  # of the judged images
+    targets: Indices  # of the judged images, by head
     patients: Indices  # of the same; copies count as one patient
     source: str  # where they come from, in words
     shortfall: str | None  # why they are too few to judge by
 
 
-def select(manifest: Manifest, found: Survey) -> Selection:
+def select(model: Model, found: Survey) -> Selection:
     """No patient or picture is on both sides, and no test image is calibrated on."""
-    labels = class_indices(found.samples, manifest.classes)
-    test = np.array([sample.split == "test" for sample in found.samples], bool)
+    manifest = model.manifest
+    answers = targets(found.samples, manifest.classes, manifest.findings is not None)
+    labels = answers[:, 0] if manifest.findings is None else (answers == 1).any(axis=1).astype(np.intp)
+    known = roles(model, found)
+    test = found.in_split("test") | known.set_aside
     _check_calibration(int((~test).sum()))
 
     def shortfall(rows: Indices) -> str | None:
-        images, patients = len(rows), len(np.unique(found.clusters[rows]))
+        images = len(rows)
+        patients = len(np.unique(found.clusters[rows]))
         if images < LEAST_JUDGED or patients < LEAST_PATIENTS:
             return (
                 f"{images} images of {patients} patients are too few to judge by "
                 f"({LEAST_JUDGED} of {LEAST_PATIENTS} are needed)"
             )
+        if manifest.findings is not None:
+            return None
         missing = [name for index, name in enumerate(manifest.classes) if index not in labels[rows]]
         return f"there is no image of {listed(missing)} to judge by" if missing else None
 
-    judged, source = np.flatnonzero(test), "the test split"
+    # Images that a model trained on are far from its boundaries, and would hide the changes.
+    judged = np.flatnonzero(test & ~known.trained)
+    sources = ["the test split"] if len(judged) else []
     if shortfall(judged):
-        # Images that a model trained on are far from its boundaries, and would hide the changes.
-        others, source = find_held_out(manifest, found), "those that training held out"
-        if others is None:
-            rows, source = np.flatnonzero(~test), "a part split off"
+        if known.trained.any():
+            others = np.flatnonzero(~test & ~known.trained)
+            sources.append("those that training held out")
+        else:
+            rows = np.flatnonzero(~test)
             share = min(max(2 / 3, 1 - MOST_CALIBRATED / len(rows)), MOST_JUDGED / len(rows))
             others = rows[split_off(labels[rows], found.clusters[rows], share, seed=0)]
-        judged, source = np.union1d(judged, others), "the test split and " * int(test.any()) + source
+            sources.append("a part split off")
+        judged = np.union1d(judged, others)
+    if not len(judged):
+        raise DataError("the model trained on all of these images, so none can judge it; give others")
 
-    free = np.flatnonzero(~np.isin(found.clusters, found.clusters[judged]))
+    free = np.flatnonzero(~test & ~np.isin(found.clusters, found.clusters[judged]))
     _check_calibration(len(free))
     # The order of the digests is a shuffle that file names have no part in. The classes then take turns,
     # so that a rare one's activations are in range too.
@@ -64,9 +76,9 @@ def select(manifest: Manifest, found: Survey) -> Selection:
     return Selection(
         [found.samples[row] for row in calibration],
         [found.samples[row] for row in judged],
-        labels[judged],
+        answers[judged],
         np.unique(found.clusters[judged], return_inverse=True)[1],
-        source,
+        " and ".join(sources),
         shortfall(judged),
     )
 

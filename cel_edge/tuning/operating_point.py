@@ -41,10 +41,12 @@ def answers(cascade: Cascade, logits: Logits) -> Indices:
 
 
 def with_sensitivity(cascade: Cascade, logits: Logits, labels: Indices, wanted: int, misses: int) -> Cascade:
-    """Miss at most `misses` of class `wanted`, with the fewest false alarms and then the least offset."""
+    """Miss at most `misses` of class `wanted`, with the fewest false alarms and then the least change."""
 
     def moved(offset: float) -> Cascade:
-        return replace(cascade, offset=tuple(offset if c == wanted else 0.0 for c in range(logits.shape[2])))
+        offsets = list(cascade.offset)
+        offsets[wanted] += offset
+        return replace(cascade, offset=tuple(offsets))
 
     def errors(offset: float) -> tuple[int, int]:
         said = answers(moved(offset), logits) == wanted

@@ -1,41 +1,51 @@
-"""Adapt a model to a site's own images without retraining it."""
+"""`cel-edge tune` as a function."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec import structs
 
-from ..arrays import Indices, Logits
-from ..datasets import Survey, class_indices, match_classes
-from ..datasets.held_out import find_held_out
-from ..datasets.settings import DataSettings
+from ..datasets import DataKeywords, DataSettings, Sample, match_classes
 from ..errors import DataError, SettingError
-from ..fitting.calibration import describe_referral, fit_uncertain, refit
+from ..fitting.answers import replay
+from ..fitting.chance import better_than_chance
 from ..fitting.data import survey_for_fitting
-from ..fitting.familiarity import with_familiarity
-from ..fitting.scoring import score
+from ..fitting.familiarity import fit_gate, with_familiarity, with_gates
+from ..fitting.fitted import with_fitted
+from ..fitting.foreign import read_foreign
+from ..fitting.promise import with_promises
+from ..fitting.scoring import Scores, score
+from ..images import ReadOptions
 from ..inference.classifier import Classifier
-from ..model import check_destination, read_model, write_model
+from ..model import Model, check_destination, read_model, write_model
 from ..model.card import derived_card
 from ..model.cascade import Cascade
-from ..model.manifest import Manifest
+from ..model.familiarity import Summaries, read_familiarity
+from ..model.heads import OK_ACCURACY, Head, check_intended_use, check_ok_accuracy, has_sensitivity
+from ..model.wording import describe_promise, describe_target
 from ..progress import LOGGED, Progress
-from ..stats.balance import balanced_accuracy
 from ..system.files import StrPath
-from . import operating_point
-from .operating_point import allowed_failures, answers, patients_needed, trials
+from .changes import describe_changes, measure_target
+from .operating_point import answers
+from .refit import Scored, lowest_alpha, no_looser, refit, to_sensitivity
+from .site import FEW_PATIENTS, Site, choose_images, with_summary_output
 
-LEAST_IMAGES = 10
-_ROUGH_BELOW = 100
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_Wanted = dict[int, tuple[int, float]]  # by head: a class, and the share of it to find
+
+_RETRAIN = "To learn from these images, train on them with `start_from=` this model"
 
 
 @dataclass(frozen=True)
 class Tuning:
     model: str  # the new model's hash
     cascade: Cascade
-    uncertain_below: float
-    promised: bool  # False if there was too little data to promise a target that was asked for
+    promised: bool  # False if nothing is ok, or the data was too little for a target that was asked for
     lines: tuple[str, ...]  # what was done and measured, in words
 
 
@@ -44,165 +54,176 @@ def tune(
     data: StrPath,
     output: StrPath,
     *,
-    sensitivity: tuple[str, float] | None = None,
+    sensitivity: tuple[str, float] | Mapping[str, float] | None = None,
     may_differ: float | None = None,
+    ok_accuracy: float | None = None,
+    foreign: StrPath | None = None,
+    intended_use: str | None = None,
     overwrite: bool = False,
     progress: Progress = LOGGED,
-    **settings: Any,
+    **settings: "Unpack[DataKeywords]",
 ) -> Tuning:
-    """Fit temperatures, β, the uncertain threshold and the unfamiliar statistics on `data`, into `output`.
+    """Fit the calibration, the promise of `ok` and the checks for unusual images on `data`, into `output`.
 
-    `sensitivity` is a class and the share of it to find. `may_differ` is the share of labels that may differ
-    from the full sum's in return for a lower α. `settings` are the fields of `DataSettings`.
+    `sensitivity` is a class and the share of it to find; for findings it may map several to their shares.
+    `may_differ` is the share of labels that may differ from the full sum's in return for a lower α.
+    `foreign` is a folder of images that must not be answered. What is None stays as the model has it.
     """
     options = DataSettings(**settings)
-    for name, rate in (
-        ("the sensitivity", sensitivity and sensitivity[1]),
-        ("the share that may differ", may_differ),
-    ):
-        if rate is not None and not 0 < rate < 1:
-            raise SettingError(f"{name} must lie between 0 and 1, not {rate}")
     original = read_model(model)
-    if may_differ is not None and original.cascade.stack:
-        raise SettingError(f"{model}: is stacked, so it always runs every member and has no α to lower")
-    classifier = Classifier(original, device=options.device, threads=options.threads)
-    classes, target = classifier.classes, None
-    if sensitivity:
-        target = int(match_classes([sensitivity[0]], classes)[0]), sensitivity[1]
-    elif any(original.manifest.offset):
-        raise SettingError(
-            f"{model}: was tuned to a sensitivity, which tuning again would drop; "
-            "repeat --sensitivity, or tune the model that it came from"
-        )
+    rate = _promised_rate(original) if ok_accuracy is None else ok_accuracy
+    check_ok_accuracy(rate)
+    check_intended_use(intended_use)
+    _check_may_differ(original, may_differ)
+    wanted = _wanted(original, sensitivity)
     check_destination(Path(output), overwrite)
 
-    found = survey_for_fitting(data, classes, options, progress)
-    familiar, fitted, caveat = _choose_images(original.manifest, found, progress)
-    samples, clusters = [found.samples[row] for row in familiar], found.clusters[familiar]
-    labels = class_indices(samples, classes)[fitted]
-    _check_enough(labels, classes, progress)
+    read = original.read_options(options.bits, options.crop)
+    strangers = [] if foreign is None else read_foreign(foreign, read, options.threads, progress)
+    found = survey_for_fitting(data, original, options, progress)
+    site = choose_images(original, found, progress)
+    tuned = _remembering(with_summary_output(original), read, found.for_processing, intended_use)
+    classifier = Classifier(tuned, device=options.device, threads=options.threads)
+    scores = score(classifier, site.samples, read, progress, summaries=True)
+    fitted = scores.of(site.fitted)
 
-    scores = score(
-        classifier, samples, options.read_options, progress, summaries=bool(classifier.familiarity)
+    heads, shortfalls = _fit_heads(original, site, fitted, wanted, may_differ, str(data))
+    heads = with_promises(heads, fitted.logits, site.targets, site.patients, rate)
+    if site.is_small:
+        heads = [no_looser(new, old) for new, old in zip(heads, original.heads, strict=True)]
+    if all(head.promise and head.promise.withheld for head in heads):
+        shortfalls.append(f"These images cannot keep the promise of `ok`, so it is withheld. {_RETRAIN}.")
+    tuned = _with_checks(
+        tuned.with_heads(heads), site, scores, _summaries(classifier, strangers, progress), progress
     )
-    logits = scores.logits[:, fitted]
-    training = original.manifest.training
-    independent = bool(training and training.method == "average")
-    cascade = refit(original.cascade, independent, logits, labels, clusters[fitted])
-    cascade, shortfalls = _operating_point(
-        cascade, logits, labels, clusters[fitted], classes, target, may_differ
+    tuned = with_fitted(tuned, calibrated=site.digests)
+
+    before = replay(classifier, fitted, site.targets, site.patients)
+    after = replay(
+        Classifier(tuned, device="cpu", threads=options.threads), fitted, site.targets, site.patients
     )
-    if balanced_accuracy(logits[0], labels) < 1 / len(classes):
-        raise DataError(f"{data}: the model does worse than chance on these images; check their labels")
+    targets = tuple(measure_target(after[index], *target) for index, target in wanted.items())
+    tuned = tuned.changed(structs.replace(tuned.manifest, targets=targets), {})
+    lines = [
+        f"Fitted on {len(site.fitted):,} images. The figures are for the same images, so evaluate on others.",
+        *filter(None, [site.caveat]),
+        *describe_changes(before, after),
+        *map(describe_target, targets),
+        *describe_promise(tuned),
+    ]
     for shortfall in shortfalls:
         progress.note(shortfall)
-    uncertain_below = fit_uncertain(cascade.replay(logits).probabilities, labels)
-    tuned = original.with_cascade(cascade, uncertain_below)
-    if classifier.familiarity:
-        tuned = with_familiarity(tuned, samples, scores.summaries, clusters, progress)
-
-    lines = _measure(original.cascade, cascade, uncertain_below, logits, labels, classes, target)
-    lines.insert(1, caveat)
     write_model(tuned, derived_card("Tuned", original, lines + shortfalls), Path(output), overwrite)
-    return Tuning(tuned.hash, cascade, uncertain_below, not shortfalls, tuple(lines))
+    return Tuning(tuned.hash, tuned.cascade, not shortfalls, tuple(lines))
 
 
-def _choose_images(manifest: Manifest, found: Survey, progress: Progress) -> tuple[Indices, Indices, str]:
-    """The rows that become familiar, those among them to fit the cascade on, and a sentence on the latter."""
-    test = np.array([sample.split == "test" for sample in found.samples], bool)
-    familiar = np.flatnonzero(~np.isin(found.clusters, found.clusters[test]))
-    if leaked := len(test) - int(test.sum()) - len(familiar):
-        progress.note(f"Left out {leaked:,} images that share a picture or a patient with the test split")
-    held_out = find_held_out(manifest, found)
-    if held_out is None:
-        caveat = "If the model trained on any of them, it is now too sure of itself, and no target holds."
-        return familiar, np.arange(len(familiar)), caveat
-    if manifest.stack:
-        raise DataError("this set's held-out images fitted the model's stacked layer; tune on other images")
-    caveat = "They are the images that training held out, since this is the model's training set."
-    return familiar, np.flatnonzero(np.isin(familiar, held_out)), caveat
+def _promised_rate(model: Model) -> float:
+    promise = model.heads[0].promise
+    return promise.rate if promise else OK_ACCURACY
 
 
-def _check_enough(labels: Indices, classes: tuple[str, ...], progress: Progress) -> None:
-    if missing := [name for index, name in enumerate(classes) if index not in labels]:
-        raise DataError(f"tuning needs images of every class, and there is none of {', '.join(missing)}")
-    if len(labels) < LEAST_IMAGES:
-        raise DataError(f"{len(labels)} images are too few to tune on; give at least {LEAST_IMAGES}")
-    if len(labels) < _ROUGH_BELOW:
-        progress.note(f"With only {len(labels)} images the thresholds are rough; a few hundred are better")
+def _check_may_differ(model: Model, may_differ: float | None) -> None:
+    if may_differ is None:
+        return
+    if not 0 < may_differ < 1:
+        raise SettingError(f"the share that may differ must lie between 0 and 1, not {may_differ}")
+    training = model.manifest.training
+    if model.cascade.stack or (training and training.method == "average"):
+        kind = "stacked" if model.cascade.stack else "averaged"
+        raise SettingError(f"{model.folder}: is {kind}, so it always runs every member and has no α to lower")
 
 
-def _operating_point(
-    cascade: Cascade,
-    logits: Logits,
-    labels: Indices,
-    patients: Indices,
-    classes: tuple[str, ...],
-    target: tuple[int, float] | None,
-    may_differ: float | None,
-) -> tuple[Cascade, list[str]]:
-    """The cascade, and a sentence for each target that the data is too little to promise."""
-    shortfalls = []
-    positives, misses = np.zeros(len(labels), bool), None
-    if target:
-        wanted, rate = target
-        positives = labels == wanted
-        misses = allowed_failures(patients[positives], 1 - rate)
-        if misses is None:
-            shortfalls.append(
-                f"Too little data to promise a sensitivity of {rate:.1%}: that takes "
-                f"{patients_needed(1 - rate)} patients with {classes[wanted]}, and these count as "
-                f"{trials(patients[positives])}. The model is set to miss none of them."
-            )
-        moved = operating_point.with_sensitivity(cascade, logits, labels, wanted, misses or 0)
-        # Too little data is no ground for making a model less sensitive.
-        cascade = cascade if misses is None and moved.offset[wanted] < 0 else moved
-    if may_differ is not None:
-        differing = allowed_failures(patients, may_differ)
-        if differing is None:
-            shortfalls.append(
-                f"Too little data to promise that at most {may_differ:.2%} of labels differ: that takes "
-                f"{patients_needed(may_differ)} patients, and these count as {trials(patients)}. "
-                "α stays exact."
-            )
-        else:
-            cascade = operating_point.with_lower_alpha(
-                cascade,
-                logits,
-                differing,
-                lambda c: (answers(c, logits) != labels)[positives].sum() <= (misses or 0),
-            )
-    return cascade, shortfalls
-
-
-def _measure(
-    before: Cascade,
-    after: Cascade,
-    uncertain_below: float,
-    logits: Logits,
-    labels: Indices,
-    classes: tuple[str, ...],
-    target: tuple[int, float] | None,
-) -> list[str]:
-    old, new = before.replay(logits), after.replay(logits)
-    said = new.probabilities.argmax(axis=1)
-    differing = np.count_nonzero(said != answers(replace(after, alpha=None), logits))
-    lines = [
-        f"Fitted on {len(labels):,} images. The figures are for those same images, so evaluate on others.",
-        f"Balanced accuracy: {balanced_accuracy(new.probabilities, labels):.1%}, "
-        f"from {balanced_accuracy(old.probabilities, labels):.1%}.",
-        f"Early exits: {new.early_exit.mean():.1%}, from {old.early_exit.mean():.1%}. "
-        + (
-            "The cascade is exact."
-            if after.exact
-            else f"Not exact: {differing} labels differ from the full sum's."
-        ),
-        describe_referral(new.probabilities, labels, uncertain_below),
-    ]
-    if target:
-        wanted, rate = target
-        lines.append(
-            f"{classes[wanted]}: sensitivity {(said[labels == wanted] == wanted).mean():.1%} for a target of "
-            f"{rate:.1%}, with specificity {(said[labels != wanted] != wanted).mean():.1%}."
+def _wanted(model: Model, sensitivity: tuple[str, float] | Mapping[str, float] | None) -> _Wanted:
+    manifest = model.manifest
+    asked = (
+        dict(sensitivity) if isinstance(sensitivity, Mapping) else dict([sensitivity] if sensitivity else [])
+    )
+    if not asked and has_sensitivity(manifest):
+        raise SettingError(
+            f"{model.folder}: was tuned to a sensitivity, which tuning again would drop; "
+            "repeat `sensitivity=`, or tune the model that it came from"
         )
-    return lines
+    if len(asked) > 1 and manifest.findings is None:
+        raise SettingError("`sensitivity=` takes one class, since one class's gain is another's loss")
+    wanted = {}
+    for name, rate in asked.items():
+        if not 0 < rate < 1:
+            raise SettingError(f"the sensitivity must lie between 0 and 1, not {rate}")
+        position = int(match_classes([name], manifest.classes)[0])
+        if manifest.findings is None:
+            wanted[0] = (position, rate)
+        else:
+            wanted[position] = (1, rate)
+    return wanted
+
+
+def _remembering(model: Model, read: ReadOptions, for_processing: bool, intended_use: str | None) -> Model:
+    manifest = model.manifest
+    reading = structs.replace(manifest.reading, bits=read.bits, crop=read.crop, for_processing=for_processing)
+    use = intended_use or manifest.intended_use
+    return model.changed(structs.replace(manifest, reading=reading, intended_use=use), {})
+
+
+def _fit_heads(
+    model: Model, site: Site, scores: Scores, wanted: _Wanted, may_differ: float | None, data: str
+) -> tuple[list[Head], list[str]]:
+    """The heads, and a sentence for each target that the data is too little to promise."""
+    heads = []
+    alphas = []
+    shortfalls = []
+    useful = False
+    for index, head in enumerate(model.heads):
+        known = site.targets[:, index] >= 0
+        scored = Scored(
+            scores.logits[:, known, head.columns], site.targets[known, index], site.patients[known]
+        )
+        if len(np.unique(scored.labels)) < len(head.classes):
+            if index in wanted:
+                raise DataError(f"{data}: a sensitivity to {head.name} needs images with it and without it")
+            heads.append(replace(head, uncertain_below=0.0))
+            continue
+        head = refit(model.manifest, head, scored)
+        useful |= better_than_chance(answers(head.cascade, scored.logits), scored.labels, scored.patients)
+        if index in wanted:
+            head, shortfall = to_sensitivity(head, scored, *wanted[index])
+            shortfalls.append(shortfall)
+        alpha = head.cascade.alpha
+        if may_differ is not None:
+            alpha, shortfall = lowest_alpha(
+                head, scored, may_differ, wanted[index][0] if index in wanted else None
+            )
+            shortfalls.append(shortfall)
+        alphas.append(alpha)
+        heads.append(head)
+    if not useful:
+        raise DataError(
+            f"{data}: the model is not clearly better than chance on these images, even with its offsets "
+            f"fitted; check their labels. {_RETRAIN}",
+            "no_better_than_chance",
+        )
+    # All heads share one α, so the most cautious decides.
+    shared = None if None in alphas else max(alpha for alpha in alphas if alpha is not None)
+    return [head.with_cascade(alpha=shared) for head in heads], list(dict.fromkeys(filter(None, shortfalls)))
+
+
+def _summaries(classifier: Classifier, samples: Sequence[Sample], progress: Progress) -> Summaries | None:
+    if not samples:
+        return None
+    return score(classifier, samples, ReadOptions(), progress, complements=False, summaries=True).summaries
+
+
+def _with_checks(
+    model: Model, site: Site, scores: Scores, foreign: Summaries | None, progress: Progress
+) -> Model:
+    """A few images describe a site so poorly that pictures of anything would pass for it."""
+    earlier = read_familiarity(model)
+    if earlier is None or len(np.unique(site.groups)) >= FEW_PATIENTS:
+        return with_familiarity(model, site.samples, scores, site.groups, progress, foreign)
+    progress.note(
+        f"With fewer than {FEW_PATIENTS} patients, the check for unfamiliar images stays as it was, "
+        "and no threshold is lowered"
+    )
+    if foreign is None:
+        return model
+    gates = [] if earlier.gates is None else list(earlier.gates)
+    return with_gates(model, [*gates, fit_gate(scores.summaries, site.groups, foreign, progress)])

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from cel_edge.model.cascade import Cascade, exact_alpha, margin
+from cel_edge.model.cascade import Cascade, exact_alpha, margin, run_cascades
 
 
 @st.composite
@@ -69,7 +69,7 @@ def test_a_margin_equal_to_alpha_exits_without_asking():
     logits = np.log([[0.75, 0.25]])
     cascade = exact((0.8, 0.2), 2)
     at_margin = replace(cascade, alpha=float(margin(cascade.probabilities(0, logits))[0]))
-    outcome = at_margin.run(logits, lambda hard: pytest.fail("the complements were asked"))
+    (outcome,) = run_cascades([at_margin], logits, lambda hard: pytest.fail("the complements were asked"))
     np.testing.assert_allclose(outcome.probabilities, [[0.75, 0.25]])
 
 

@@ -41,7 +41,7 @@ def test_a_data_folder_named_like_a_shipped_model_does_not_hide_it(tmp_path, mon
 
 def test_a_model_is_replaced_only_with_overwrite(handmade):
     model = read_model(handmade)
-    with pytest.raises(OutputError, match="--overwrite"):
+    with pytest.raises(OutputError, match="`overwrite=`"):
         write_model(model, "new", handmade, overwrite=False)
     write_model(model, "new", handmade, overwrite=True)
     assert (handmade / "README.md").read_text() == "new"

@@ -40,7 +40,7 @@ def places(value, path=()):
 @pytest.mark.parametrize(
     ("path", "value", "cause"),
     [
-        (("format",), 2, "newer"),
+        (("format",), 3, "newer"),
         (("members", 0, "file"), "../primary.onnx", "file"),
         (("members", 0, "file"), "/etc/primary.onnx", "file"),
         (("members", 0, "file"), "C:\\primary.onnx", "file"),

@@ -8,11 +8,12 @@ from handmade import CONTRARY, PRIMARY, chances, halves
 from msgspec import structs
 
 from cel_edge import Classifier, ModelError
-from cel_edge.fitting.calibration import refit
 from cel_edge.model import read_model, sha256, write_model
 from cel_edge.model.cascade import Cascade
+from cel_edge.model.heads import Head
 from cel_edge.model.manifest import HashedFile
 from cel_edge.model.stack import Stack
+from cel_edge.tuning.refit import Scored, refit
 
 LAYER = np.array([[1.0, 0.5], [0.0, 2.0], [-3.0, 0.0], [4.0, 0.25], [0.1, -0.2]])
 
@@ -74,11 +75,13 @@ def test_a_bad_layer_is_refused(stacked, content):
         Classifier.load(stacked)
 
 
-def test_refitting_calms_a_layer_that_is_too_sure_and_keeps_its_labels():
+def test_refitting_calms_a_layer_that_is_too_sure_and_keeps_its_labels(stacked):
     rng = np.random.default_rng(0)
     said = rng.integers(0, 2, 2000)
     labels = np.where(rng.random(2000) < 0.8, said, 1 - said)
     logits = np.stack([20.0 * np.eye(2)[said]] * 2)
     sure = Cascade((0.5, 0.5), (1.0, 1.0), (0.0, 1.0), None, Stack(np.vstack([5 * np.eye(2)] * 2 + [[0, 0]])))
-    probabilities = refit(sure, False, logits, labels, np.arange(2000)).replay(logits).probabilities
+    head = Head(None, ("a", "b"), slice(0, 2), sure)
+    scored = Scored(logits, labels, np.arange(2000))
+    probabilities = refit(read_model(stacked).manifest, head, scored).cascade.replay(logits).probabilities
     assert probabilities[np.arange(2000), said] == pytest.approx(0.8, abs=0.02)
