@@ -12,7 +12,9 @@ import numpy as np
 
 from ..errors import Cause, CelEdgeError, ImageError, SettingError
 from ..images import Crop, Source
+from ..progress import LOGGED
 from .classifier import Classifier
+from .drift import WINDOW, DriftMonitor
 from .prediction import Prediction
 
 Result = TypeVar("Result")
@@ -38,6 +40,8 @@ class PredictionQueue:
 
     It holds at most `most_jobs` jobs, waiting or running, and `most_bytes` of their images. An empty queue
     takes a job of any size. Leaving a `with` block closes it.
+
+    `drift` watches every answer, and its message goes to the `cel_edge` logger when a drift begins.
     """
 
     def __init__(
@@ -48,6 +52,9 @@ class PredictionQueue:
         self.classifier = classifier
         self.most_jobs = most_jobs
         self.most_bytes = most_bytes
+        self.drift = DriftMonitor(classifier)
+        self._watching = threading.Lock()
+        self._images_since_drift = WINDOW
         self._one_core = _on_one_core(classifier)
         self._workers = ThreadPoolExecutor(classifier.threads, thread_name_prefix="cel-edge-queue")
         self._room = threading.Condition()
@@ -119,11 +126,13 @@ class PredictionQueue:
         # A job that is alone gets every core. Several go fastest with a core for each.
         classifier = self.classifier if self._jobs == 1 else self._one_core
         try:
-            return classifier.predict(image, bits=bits, crop=crop, heatmap=heatmap, uid=uid)
+            prediction = classifier.predict(image, bits=bits, crop=crop, heatmap=heatmap, uid=uid)
         except ImageError as error:
             path = os.fspath(image) if isinstance(image, str | os.PathLike) else None
             message = str(error).removeprefix(f"{path}: ")
-            return Prediction(path=path, status="error", error=message, model=classifier.model.hash)
+            prediction = Prediction.failed(path, ImageError(message, error.cause), classifier.model.hash)
+        self._watch(prediction)
+        return prediction
 
     def rows(
         self,
@@ -135,7 +144,10 @@ class PredictionQueue:
         uid: bool = False,
     ) -> list[Prediction]:
         """For use in a job: a row for each frame of a file, as `predict_many` gives them."""
-        return list(self._one_core.predict_many([image], bits=bits, crop=crop, heatmap=heatmap, uid=uid))
+        rows = list(self._one_core.predict_many([image], bits=bits, crop=crop, heatmap=heatmap, uid=uid))
+        for prediction in rows:
+            self._watch(prediction)
+        return rows
 
     def close(self, *, drain: bool = True) -> None:
         """Take no more jobs, and wait for those that were taken. Without `drain`, cancel those not begun."""
@@ -143,6 +155,17 @@ class PredictionQueue:
             self._closed = True
             self._room.notify_all()
         self._workers.shutdown(cancel_futures=not drain)
+
+    def _watch(self, prediction: Prediction) -> None:
+        """A run that hovers at the limit is one drift, and is reported once."""
+        with self._watching:
+            self.drift.add(prediction)
+            if not self.drift.drifted:
+                self._images_since_drift += 1
+                return
+            if self._images_since_drift >= WINDOW:
+                LOGGED.note(self.drift.message)
+            self._images_since_drift = 0
 
     def _run(self, work: Callable[[], Result], size: int) -> Result:
         try:

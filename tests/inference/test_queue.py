@@ -2,6 +2,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
+import numpy as np
 import pytest
 from handmade import halves
 
@@ -58,6 +59,15 @@ def test_an_empty_queue_takes_a_job_of_any_size_and_survives_its_failure(handmad
     with PredictionQueue(Classifier.load(handmade, threads=1), most_bytes=1) as queue:
         assert isinstance(queue.call(lambda: 1 / 0, size=99).exception(PATIENCE), ZeroDivisionError)
         assert queue.submit(halves(255, 0)).result(PATIENCE).label == "left"
+
+
+def test_a_drift_is_reported_once(caplog):
+    noise = np.random.default_rng(0).integers(0, 2, (12, 28, 28), np.uint8) * 255
+    with PredictionQueue(Classifier.load("fashion-mnist", threads=1, device="cpu")) as queue:
+        for image in noise:
+            queue.submit(image)
+    assert queue.drift.drifted
+    assert caplog.messages == [queue.drift.message]
 
 
 def test_closing_finishes_what_was_taken_and_wakes_those_that_wait(handmade, gate):
