@@ -1,6 +1,5 @@
 """Run a model's members on decoded pictures."""
 
-import threading
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,7 +10,8 @@ from ..model import Model
 from ..model.manifest import HEATMAP, LAST_MAP, LOGITS, SUMMARY, PixelInput
 from .heatmaps import Heatmap
 from .preprocess import preprocess
-from .sessions import CUDA_BATCHES, Array, Session
+from .providers import PROVIDERS
+from .sessions import Array, Session
 
 Outputs = Mapping[str, Array]
 
@@ -21,13 +21,17 @@ _CPU_BATCH_MOST = 32
 
 
 class Members:
-    """The sessions of one model on one device, each opened when it is first needed."""
+    """The sessions of one model on one device, a key of `PROVIDERS`. Each opens when it is first needed."""
 
     def __init__(self, model: Model, device: str, threads: int) -> None:
-        self._model, self._manifest = model, model.manifest
-        self._device, self._threads = device, threads
-        self._sessions: dict[str, Session] = {}
-        self._opening = threading.Lock()
+        def session(file: str, where: str) -> Session:
+            return Session(model.files[file], str(model.folder / file), where, threads)
+
+        self._manifest = model.manifest
+        self.provider = PROVIDERS[device]
+        self._sessions = [session(member.file, device) for member in self._manifest.members]
+        # These graphs are small and take one image at a time, so an accelerator would only slow them.
+        self._heatmaps = [session(entry.file, "cpu") for entry in self._manifest.heatmaps or ()]
         inputs = [member.input for member in self._manifest.members]
         self._pixel_inputs = [spec for spec in inputs if isinstance(spec, PixelInput)]
         self._shared_outputs = {name for name in inputs if isinstance(name, str)}
@@ -36,11 +40,14 @@ class Members:
         self.size = max(s.resized * (1 if s.interpolation == "area" else 2) for s in self._pixel_inputs)
         self.grey = all(spec.channels == 1 for spec in self._pixel_inputs)
         self.primary_input = self._pixel_inputs[0]
-        self.planned_batches = CUDA_BATCHES if device == "cuda" else (1,)
+        self.planned_batches = self.provider.batch_sizes or (1,)
         self.batch = self._batch(self.primary_input)
 
     def primary(self, pictures: Sequence[Pixels], summaries: bool = False, maps: bool = False) -> Outputs:
-        return self._run(0, pictures, {}, [*self._shared_outputs, *[SUMMARY] * summaries], maps)
+        extra = list(self._shared_outputs)
+        if summaries:
+            extra.append(SUMMARY)
+        return self._run(0, pictures, {}, extra, maps)
 
     def complements(self, pictures: Sequence[Pixels], primary: Outputs, maps: bool = False) -> list[Outputs]:
         """Every complement's outputs. `primary` holds the primary's outputs for the same pictures."""
@@ -58,9 +65,7 @@ class Members:
 
         `target` has a weight for each logit.
         """
-        assert self._manifest.heatmaps
-        session = self._session(self._manifest.heatmaps[index].file)
-        outputs = session.run([last_map[None], target[None]], [HEATMAP])
+        outputs = self._heatmaps[index].run([last_map[None], target[None]], [HEATMAP])
         heatmap: Heatmap = outputs[HEATMAP][0]
         return heatmap
 
@@ -70,16 +75,9 @@ class Members:
             blanks = [np.zeros((self.size, self.size), np.uint8)] * count
             self.complements(blanks, self.primary(blanks))
 
-    def _session(self, file: str) -> Session:
-        with self._opening:
-            if file not in self._sessions:
-                name = str(self._model.folder / file)
-                self._sessions[file] = Session(self._model.files[file], name, self._device, self._threads)
-            return self._sessions[file]
-
     def _batch(self, spec: PixelInput) -> int:
-        if self._device == "cuda":
-            return CUDA_BATCHES[-1]
+        if self.provider.batch_sizes:
+            return self.provider.batch_sizes[-1]
         return max(1, min(_CPU_BATCH_MOST, _CPU_BATCH_PIXELS // spec.size**2))
 
     def _run(
@@ -87,17 +85,20 @@ class Members:
     ) -> Outputs:
         member = self._manifest.members[index]
         if isinstance(member.input, str):
-            batch, step = primary[member.input], len(pictures)
+            batch = primary[member.input]
+            step = len(pictures)
         else:
             batch = np.stack([preprocess(pixels, member.input) for pixels in pictures])
             step = self._batch(member.input)
-        names = [LOGITS, *extra, *[LAST_MAP] * maps]
-        session = self._session(member.file)
+        names = [LOGITS, *extra]
+        if maps:
+            names.append(LAST_MAP)
+        session = self._sessions[index]
         parts = [session.run([batch[start : start + step]], names) for start in range(0, len(batch), step)]
         outputs = {name: np.concatenate([part[name] for part in parts]) for name in names}
-        path, expected = self._model.folder / member.file, (len(batch), self._manifest.outputs)
+        expected = (len(batch), self._manifest.outputs)
         if outputs[LOGITS].shape != expected:
-            raise ModelError(f"{path}: gives logits of shape {outputs[LOGITS].shape}, not {expected}")
+            raise ModelError(f"{session.name}: gives logits of shape {outputs[LOGITS].shape}, not {expected}")
         if not all(np.isfinite(output).all() for output in outputs.values()):
-            raise ModelError(f"{path}: gives values that are not finite, so it cannot be used")
+            raise ModelError(f"{session.name}: gives values that are not finite, so it cannot be used")
         return outputs

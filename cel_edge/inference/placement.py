@@ -25,7 +25,7 @@ class Placement:
 
     @property
     def provider(self) -> str:
-        return PROVIDERS[self.device].name
+        return self.for_one.provider.name
 
 
 def place(model: Model, device: Device, threads: int) -> Placement:
@@ -64,7 +64,7 @@ def _tested_members(model: Model, device: str, accelerator: Accelerator, gpu: Gp
     with accelerator.first_run(runtime(), gpu):
         # A model that brings no known answers is held to those of this machine's CPU.
         known = model if model.manifest.self_test else with_self_test(model)
-        run_self_test(known, members, PROVIDERS[device].name)
+        run_self_test(known, members)
     return members
 
 

@@ -11,7 +11,7 @@ from ..arrays import Logits
 from ..errors import DeviceError, ModelError
 from ..images import Pixels
 from ..model import Model, sha256
-from ..model.manifest import LOGITS, SelfTest
+from ..model.manifest import SelfTest
 from .members import Members
 
 _FILE = "self-test.npz"
@@ -28,9 +28,8 @@ def synthetic_pictures(size: int, grey: bool) -> Pixels:
 
 
 def all_logits(members: Members, pictures: Pixels) -> Logits:
-    """Members × pictures × classes."""
-    primary = members.primary(list(pictures))
-    return np.stack([outputs[LOGITS] for outputs in (primary, *members.complements(list(pictures), primary))])
+    """Members × pictures × outputs, for pictures that are stacked in one array."""
+    return members.all_logits(list(pictures))
 
 
 def logit_scale(logits: Logits) -> Logits:
@@ -41,7 +40,8 @@ def logit_scale(logits: Logits) -> Logits:
 def with_self_test(model: Model, reference: Members | None = None, tolerance: float = _TOLERANCE) -> Model:
     """The model, with the answers of `reference` (by default, of this machine's CPU) as the right ones."""
     reference = reference or Members(model, "cpu", 1)
-    pictures, buffer = synthetic_pictures(reference.size, reference.grey), io.BytesIO()
+    pictures = synthetic_pictures(reference.size, reference.grey)
+    buffer = io.BytesIO()
     np.savez_compressed(buffer, pictures=pictures, logits=all_logits(reference, pictures))
     section = SelfTest(file=_FILE, sha256=sha256(buffer.getvalue()), tolerance=tolerance)
     return model.changed(
@@ -49,7 +49,7 @@ def with_self_test(model: Model, reference: Members | None = None, tolerance: fl
     )
 
 
-def run_self_test(model: Model, members: Members, provider: str) -> dict[str, float]:
+def run_self_test(model: Model, members: Members, provider: str = "") -> dict[str, float]:
     """Each member's largest error as a share of its largest logit. Raises DeviceError if one is too large."""
     section = model.manifest.self_test
     if section is None:
@@ -67,7 +67,8 @@ def run_self_test(model: Model, members: Members, provider: str) -> dict[str, fl
     for member, gap in zip(model.manifest.members, errors, strict=True):
         if not gap <= section.tolerance:
             raise DeviceError(
-                f"{model.folder / member.file}: fails its self-test on {provider}, where its answers are "
-                f"off by {gap:.1%} ({section.tolerance:.1%} is allowed). Do not use it on this device"
+                f"{model.folder / member.file}: fails its self-test on {members.provider.name}, where its "
+                f"answers are off by {gap:.1%} ({section.tolerance:.1%} is allowed). Do not use it there",
+                "self_test",
             )
     return {member.file: float(gap) for member, gap in zip(model.manifest.members, errors, strict=True)}

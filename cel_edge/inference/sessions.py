@@ -97,7 +97,7 @@ class Session:
 
     def __init__(self, graph: bytes, name: str, device: str = "cpu", threads: int = 1) -> None:
         self._graph = graph
-        self._name = name
+        self.name = name
         self._provider = providers.PROVIDERS[device]
         self._threads = threads
         # ONNX Runtime's sessions by the size of their batches. None is the size of one that takes any.
@@ -136,7 +136,7 @@ class Session:
     def _open(self, size: int | None) -> Any:
         if self._lost_in_fork:
             raise DeviceError(
-                f"{self._name}: a forked process cannot use its parent's GPU; start workers with the "
+                f"{self.name}: a forked process cannot use its parent's GPU; start workers with the "
                 '"spawn" method and load the model in each, or set `device=` to cpu'
             )
         ort = runtime()
@@ -166,7 +166,7 @@ class Session:
         session.disable_fallback()
         release_freed_memory()  # loading goes through several copies of the weights
         if provider.name not in session.get_providers():
-            raise ProviderNotLoadedError(f"{self._name}: ONNX Runtime could not load {provider.name}")
+            raise ProviderNotLoadedError(f"{self.name}: ONNX Runtime could not load {provider.name}")
         return session
 
     def _failure(self, verb: str, error: Exception) -> Exception:
@@ -174,7 +174,7 @@ class Session:
         if found := _NVIDIA_FAILURE.search(cause):
             cause = found[0]
         kind = DeviceError if self._provider.accelerator else ModelError
-        return kind(f"{self._name}: ONNX Runtime {runtime_version()} cannot {verb} it ({cause})")
+        return kind(f"{self.name}: ONNX Runtime {runtime_version()} cannot {verb} it ({cause})")
 
     def _abandon(self) -> None:
         """In a forked child, which has neither the threads nor the GPU that the parent's sessions use."""
