@@ -1,1 +1,1 @@
-"""Answer over HTTP."""
+"""The HTTP service. Everything but `settings` needs the serve extra; `service.Service` runs it."""
