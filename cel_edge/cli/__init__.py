@@ -17,6 +17,7 @@ from .terminal import INTERRUPTED, NOTHING_DONE, READER_LEFT, Notes, say
 _COMMANDS = {
     "predict": "cel_edge.cli.predict:predict",
     "stream": "cel_edge.cli.stream:stream",
+    "serve": "cel_edge.cli.serve:serve",
     "inspect": "cel_edge.cli.inspect:inspect",
     "evaluate": "cel_edge.cli.evaluate:evaluate",
     "benchmark": "cel_edge.cli.benchmark:benchmark",
