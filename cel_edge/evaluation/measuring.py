@@ -1,4 +1,4 @@
-"""From the answers for each image to the figures of an evaluation."""
+"""Put the figures of an evaluation together with what they are figures of."""
 
 import platform
 from importlib.metadata import version
@@ -6,57 +6,60 @@ from importlib.metadata import version
 import cv2
 import numpy as np
 
-from ..fitting.answers import Answers
-from ..images import ReadOptions
+from ..datasets import fingerprint
+from ..fitting.fitted import lists_its_training_images
 from ..inference.classifier import Classifier
 from ..inference.sessions import runtime_version
-from ..stats.intervals import Estimate, share, share_among
-from ..stats.metrics import aucs, balanced_accuracy, calibration_error
-from ..stats.sign_test import compare
+from ..model.wording import intended_use
+from ..stats.intervals import Estimate, share
 from .caveats import caveats
-from .results import ClassFigures, Contender, Evaluation, Unreadable
+from .figures import Question, measure
+from .graded import Graded
+from .promise import check_promise, promised_rate
+from .results import Against, Evaluation, Subgroup, Unreadable
 from .selection import Selection
+from .units import Units
 
 
-def measure(classifier: Classifier, selection: Selection, answers: Answers, read: ReadOptions) -> Evaluation:
-    classes, labels, patients, right = classifier.classes, answers.labels, answers.patients, answers.right
-    class_aucs, auc = aucs(answers.probabilities, labels, patients)
-    confusion = np.zeros((len(classes), len(classes)), int)
-    np.add.at(confusion, (labels, answers.said), 1)
-    contenders = _contenders(answers)
-    primary, cascade = contenders[0], contenders[-1]
-    verdict = "This model has no complements: the primary answers alone."
-    if len(answers.members_said) > 1:
-        verdict = compare(answers.primary_right, right, patients).verdict
+def assemble(
+    classifier: Classifier,
+    question: Question,
+    selection: Selection,
+    units: Units,
+    graded: Graded,
+    subgroups: tuple[Subgroup, ...],
+    against: Against | None,
+) -> Evaluation:
+    model = classifier.model
+    manifest = model.manifest
+    figures = measure(graded, question)
+    kept, promise = check_promise(model, figures)
+    remembers = lists_its_training_images(model)
     return Evaluation(
+        **vars(figures),
         scope=selection.scope,
-        notes=tuple(caveats(selection, answers, classes)),
-        images=len(labels),
-        patients=len(np.unique(patients)),
+        per=units.per,
+        lead_finding=question.lead_finding,
+        notes=tuple(caveats(selection, units, figures, question, against, remembers=remembers)),
+        left_out=selection.left_out,
         overlap=selection.overlap,
         unreadable=tuple(Unreadable(sample.name, cause) for sample, cause in selection.unreadable),
-        accuracy=cascade.accuracy,
-        primary_accuracy=primary.accuracy,
-        balanced_accuracy=cascade.balanced_accuracy,
-        auc=auc,
-        calibration_error=calibration_error(answers.confidence, right, patients),
-        classes=tuple(_class(answers, at, name, class_aucs.get(at)) for at, name in enumerate(classes)),
-        confusion=tuple(map(tuple, confusion.tolist())),
-        comparison=contenders,
-        verdict=verdict,
-        early_exit_rate=share(answers.early_exit, patients),
-        differ_from_full_sum=int((answers.said != answers.full_sum_said).sum()),
-        ok_rate=share(answers.ok, patients),
-        uncertain_rate=share(answers.uncertain, patients),
-        unfamiliar_rate=share(answers.unfamiliar, patients) if classifier.familiarity else None,
-        ok_accuracy=share_among(right, answers.ok, patients),
-        model=classifier.model.hash,
-        fingerprint=selection.fingerprint,
-        alpha=classifier.cascade.alpha,
-        exact=classifier.cascade.exact,
-        uncertain_below=classifier.model.manifest.uncertain_below,
-        bits=read.bits,
-        crop=read.crop,
+        intended_use=intended_use(model),
+        promised_ok_accuracy=promised_rate(model),
+        promise_kept=kept,
+        promise=promise,
+        all_ok_rate=_all_ok(graded),
+        subgroups=subgroups,
+        against=against,
+        model=model.hash,
+        fingerprint=fingerprint(
+            selection.samples, [selection.pool.found.digests[row] for row in selection.rows]
+        ),
+        alpha=classifier.heads[0].cascade.alpha,
+        exact=classifier.heads[0].cascade.exact,
+        uncertain_below=manifest.uncertain_below,
+        bits=selection.pool.read.bits,
+        crop=selection.pool.read.crop,
         provider=classifier.provider,
         versions={
             "cel-edge": version("cel-edge"),
@@ -68,33 +71,6 @@ def measure(classifier: Classifier, selection: Selection, answers: Answers, read
     )
 
 
-def _class(answers: Answers, label: int, name: str, auc: Estimate | None) -> ClassFigures:
-    own, said, patients = answers.labels == label, answers.said == label, answers.patients
-    return ClassFigures(
-        name=name,
-        images=int(own.sum()),
-        sensitivity=share_among(said, own, patients),
-        specificity=share_among(~said, ~own, patients),
-        precision=share_among(own, said, patients),
-        auc=auc,
-        ok_sensitivity=share_among(said & answers.ok, own, patients),
-    )
-
-
-def _contenders(answers: Answers) -> tuple[Contender, ...]:
-    said = {f"complement {at}" if at else "primary": labels for at, labels in enumerate(answers.members_said)}
-    contenders = []
-    for name, labels in (said | {"full sum": answers.full_sum_said, "cascade": answers.said}).items():
-        right = labels == answers.labels
-        against = compare(answers.primary_right, right, answers.patients)
-        contenders.append(
-            Contender(
-                name=name,
-                accuracy=share(right, answers.patients),
-                balanced_accuracy=balanced_accuracy(right, answers.labels, answers.patients),
-                mended=against.mended,
-                made=against.made,
-                p_value=against.p_value,
-            )
-        )
-    return tuple(contenders)
+def _all_ok(graded: Graded) -> Estimate:
+    rows, once = np.unique(graded.rows, return_index=True)
+    return share(~np.isin(rows, graded.rows[~graded.ok]), graded.patients[once])

@@ -1,146 +1,120 @@
-"""An evaluation as tables of text, which the terminal and the report both show."""
+"""An evaluation in words and tables, in the order that the terminal and the report both follow."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from itertools import groupby
 
-from ..stats.intervals import Estimate
 from ..text import counted
-from .results import Evaluation
-
-NONE = "–"
-
-# With more classes a matrix fits neither a terminal nor a page, and the commonest errors take its place.
-_MATRIX_CLASSES = 20
-_NAMED_COLUMNS = 48  # characters of class names, beyond which the matrix's columns are numbered
+from . import class_tables, comparison_tables, finding_tables
+from .cells import Row, Table, decimal, percent
+from .results import Evaluation, Figures
 
 
-@dataclass(frozen=True)
-class Cell:
-    """An estimate in words."""
-
-    figure: str
-    interval: str
-
-    def __str__(self) -> str:
-        return f"{self.figure} ({self.interval})"
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str | Cell]]
-    matrix: bool = False
-
-
-def _digits(value: float, scale: int, places: int) -> str:
-    """With as many more places as keep a figure that is short of perfect from looking perfect."""
-    while 0 < value < 1 and round(value * scale, places) in (0, scale) and places < 6:
-        places += 1
-    return f"{value * scale:.{places}f}"
-
-
-def _cell(scale: int, places: int, unit: str) -> Callable[[Estimate | None], str | Cell]:
-    def cell(estimate: Estimate | None) -> str | Cell:
-        if estimate is None:
-            return NONE
-        value, low, high = (_digits(v, scale, places) for v in (estimate.value, estimate.low, estimate.high))
-        return Cell(value + unit, f"{low}–{high}")
-
-    return cell
-
-
-percent, decimal = _cell(100, 1, "%"), _cell(1, 3, "")
+def unit_of(result: Evaluation) -> str:
+    return "exam" if result.per else "image"
 
 
 def headline(result: Evaluation) -> str:
-    images = counted(result.images, "image")
+    unit = unit_of(result)
+    images = counted(result.images, unit) + (f", one for each {result.per}" if result.per else "")
     if result.patients == result.images:
-        return f"{images}. Intervals are 95%, and take each image to be of a different patient."
-    return f"{images} of {counted(result.patients, 'patient')}. Intervals are 95%, by patient."
+        return f"{images}. Intervals are 95%, and take each {unit} to be of a different patient."
+    return f"{images}, of {counted(result.patients, 'patient')}. Intervals are 95%, by patient."
 
 
-def overall(result: Evaluation) -> Table:
-    rows = [
+def outline(result: Evaluation) -> Iterator[Table]:
+    """What a clinician asks comes first, and what the model's maker asks comes last."""
+    unit = unit_of(result)
+    lead, name = _lead(result)
+    if name:
+        yield class_tables.screening(lead, name, unit)
+    yield _overall(result)
+    yield _statuses(result)
+    if result.against:
+        yield comparison_tables.against(result.against, unit)
+        if result.against.changed:
+            yield comparison_tables.changed(result.against)
+    if result.findings is None:
+        if by_status := class_tables.confusion_by_status(result):
+            yield by_status
+        yield class_tables.ok_by_class(result)
+        yield class_tables.by_class(result, unit)
+        yield class_tables.confusion(result)
+    else:
+        yield finding_tables.by_finding(result.findings)
+        yield finding_tables.ok_by_finding(result.findings)
+        yield finding_tables.predictive_values(result.findings)
+        yield finding_tables.findings_by_status(result.findings)
+    for _, groups in groupby(result.subgroups, key=lambda group: group.column):
+        yield comparison_tables.subgroups(list(groups), result.lead_finding, unit)
+    if name and lead.operating_points:
+        yield class_tables.operating_points(lead, name)
+    if result.comparison:
+        yield comparison_tables.members(result)
+
+
+def _lead(result: Evaluation) -> tuple[Figures, str | None]:
+    """The figures of the headline, and the name of their positive class or finding if there is one."""
+    if result.findings is None:
+        return result, result.positive
+    for finding in result.findings:
+        if finding.name == result.lead_finding:
+            return finding, finding.name
+    return result, None
+
+
+def _overall(result: Evaluation) -> Table:
+    rows: list[Row] = [
         ("Accuracy", percent(result.accuracy)),
         ("Balanced accuracy", percent(result.balanced_accuracy)),
-        ("AUC", decimal(result.auc)),
+        ("Mean AUC" if result.findings else "AUC", decimal(result.auc)),
         ("Calibration error", percent(result.calibration_error)),
     ]
-    return Table("Overall", ("Figure", "All images"), rows)
+    answers = "The most probable class of every readable image, whatever its status. "
+    weighted = "Balanced accuracy and AUC count each class equally. "
+    if result.findings:
+        rows.insert(0, rows.pop(2))  # accuracy says little where most findings are absent
+        answers = "Every answer whose truth is known, whatever its status. "
+        weighted = "AUC and balanced accuracy count each finding equally. "
+    rest = "Calibration error is the mean gap between confidence and accuracy; lower is better."
+    return Table("Overall", ("Figure", "Value"), rows, answers + weighted + rest, cards=True)
 
 
-def statuses(result: Evaluation) -> Table:
-    rows = [
+def _statuses(result: Evaluation) -> Table:
+    rows: list[Row] = [
         ("Status ok", percent(result.ok_rate)),
         ("Uncertain", percent(result.uncertain_rate)),
         ("Unfamiliar", percent(result.unfamiliar_rate) if result.unfamiliar_rate else "not checked"),
-        ("Accuracy when ok", percent(result.ok_accuracy)),
-        ("Unreadable images", f"{len(result.unreadable):,}"),
+        ("Right when ok", percent(result.ok_accuracy)),
+        ("The same, classes weighted equally", percent(result.ok_balanced_accuracy)),
     ]
-    return Table("Answered and withheld", ("Figure", "Value"), rows)
-
-
-def by_class(result: Evaluation) -> Table:
-    header = ("Class", "Images", "Sensitivity", "Specificity", "Precision", "AUC", "Found and ok")
-    rows = [
-        (
-            c.name,
-            f"{c.images:,}",
-            *map(percent, (c.sensitivity, c.specificity, c.precision)),
-            decimal(c.auc),
-            percent(c.ok_sensitivity),
-        )
-        for c in result.classes
-    ]
-    return Table("By class", header, rows)
-
-
-def confusion(result: Evaluation) -> Table:
-    names, counts = [c.name for c in result.classes], result.confusion
-    if len(names) > _MATRIX_CLASSES:
-        pairs = [(n, true, said) for true, row in enumerate(counts) for said, n in enumerate(row)]
-        errors = sorted((pair for pair in pairs if pair[0] and pair[1] != pair[2]), key=lambda pair: -pair[0])
-        listing = [(names[true], names[said], f"{n:,}") for n, true, said in errors[:_MATRIX_CLASSES]]
-        return Table("Commonest errors", ("True class", "Answer", "Images"), listing)
-    columns = names
-    if sum(map(len, names)) > _NAMED_COLUMNS:
-        columns = [f"#{number}" for number in range(1, len(names) + 1)]
-        names = [f"{number} {name}" for number, name in zip(columns, names, strict=True)]
-    rows = [(name, *(f"{n:,}" for n in row)) for name, row in zip(names, counts, strict=True)]
-    return Table("Confusion matrix", ("True ↓  Answer →", *columns), rows, matrix=True)
-
-
-def comparison(result: Evaluation) -> Table:
-    rows = [
-        (
-            c.name.capitalize(),
-            percent(c.accuracy),
-            percent(c.balanced_accuracy),
-            *((f"{c.mended:,}", f"{c.made:,}", f"{c.p_value:.2g}") if at else (NONE,) * 3),
-        )
-        for at, c in enumerate(result.comparison)
-    ]
-    header = ("Answer of", "Accuracy", "Balanced accuracy", "Errors mended", "Errors made", "p")
-    return Table("Members and cascade", header, rows)
-
-
-def exits(result: Evaluation) -> str:
-    differing = f"Labels that differ from the full sum's: {result.differ_from_full_sum:,}."
-    return f"Early exits: {percent(result.early_exit_rate)}. {differing}"
+    if result.findings:
+        rows.append(("Every finding ok", percent(result.all_ok_rate)))
+    return Table(
+        "What ok is worth",
+        ("Figure", "Value"),
+        rows,
+        "Only a result with status ok is meant to be acted on. An uncertain one is for a person to decide, "
+        "and an unfamiliar image is unlike the training images and gets no answer.",
+        remarks=result.promise,
+        cards=True,
+    )
 
 
 def trace(result: Evaluation) -> list[tuple[str, str]]:
-    alpha = "none: every member runs"
-    if result.alpha is not None:
-        alpha = f"{result.alpha:.4g}, {'exact' if result.exact else 'not exact'}"
-    reading = [(name, str(value)) for name, value in (("Bits", result.bits), ("Crop", result.crop)) if value]
-    return [
-        ("Model", result.model),
-        ("Data", result.fingerprint),
-        *reading,
-        ("α", alpha),
-        ("Uncertain", f"below a margin of {result.uncertain_below:.3f}"),
-        ("Provider", result.provider),
-        ("Versions", ", ".join(f"{name} {version}" for name, version in result.versions.items())),
-    ]
+    """What is needed to repeat the evaluation."""
+    facts = [("Model", result.model), ("Data", result.fingerprint)]
+    if result.bits:
+        facts.append(("Bits", str(result.bits)))
+    if result.crop:
+        facts.append(
+            ("Crop", result.crop if isinstance(result.crop, str) else ",".join(map(str, result.crop)))
+        )
+    if result.alpha is None:
+        facts.append(("α", "none: every member runs"))
+    else:
+        facts.append(("α", f"{result.alpha:.4g}, {'exact' if result.exact else 'not exact'}"))
+    if result.uncertain_below:
+        facts.append(("Uncertain", f"below a margin of {result.uncertain_below:.3f}"))
+    facts.append(("Provider", result.provider))
+    facts.append(("Versions", ", ".join(f"{name} {version}" for name, version in result.versions.items())))
+    return facts

@@ -1,4 +1,4 @@
-"""The figures that are no plain share: balanced accuracy, AUC and calibration error."""
+"""The figures that are no plain share: balanced accuracy and calibration error."""
 
 import math
 
@@ -19,7 +19,8 @@ def bins(values: Floats) -> Indices:
 
 def balanced_accuracy(right: Mask, labels: Indices, patients: Indices) -> Estimate:
     """The mean sensitivity of the classes that have images."""
-    sizes, weights = np.bincount(labels), class_weights(labels)
+    sizes = np.bincount(labels)
+    weights = class_weights(labels)
     sensitivities = np.bincount(labels, right) / np.maximum(sizes, 1)
     value = float(sensitivities[sizes > 0].mean())
     return wilson(
@@ -27,44 +28,10 @@ def balanced_accuracy(right: Mask, labels: Indices, patients: Indices) -> Estima
     )
 
 
-def aucs(
-    probabilities: Floats, labels: Indices, patients: Indices
-) -> tuple[dict[int, Estimate], Estimate | None]:
-    """The AUC against the rest of each class that has images, and their mean. None with a single class.
-
-    The variance is DeLong's, summed by patient as in Obuchowski (1997).
-    """
-    present = np.unique(labels).tolist()
-    if len(present) < 2:
-        return {}, None
-    each, total, trials = {}, np.zeros(len(labels)), []
-    for label in present:
-        scores, own = probabilities[:, label], labels == label
-        wins = np.empty(len(labels))
-        wins[own], wins[~own] = _above(scores[own], scores[~own]), _above(-scores[~own], -scores[own])
-        value = float(wins[own].mean())
-        influence = (wins - value) / np.where(own, own.sum(), (~own).sum())
-        trials.append(min(fewest_trials(side.astype(float), patients) for side in (own, ~own)))
-        each[label] = wilson(value, influence, patients, trials[-1])
-        total += influence
-    mean = float(np.mean([estimate.value for estimate in each.values()]))
-    # Two classes have one AUC between them, so k classes are worth k − 1 of them at most.
-    fewest = min(
-        (len(present) - 1) / float(np.mean(np.reciprocal(trials))),
-        fewest_trials(np.ones(len(labels)), patients),
-    )
-    return each, wilson(mean, total / len(present), patients, fewest)
-
-
-def _above(scores: Floats, others: Floats) -> Floats:
-    """For each score, the share of `others` below it, with ties as halves."""
-    ordered = np.sort(others)
-    return (ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right")) / (2 * len(others))
-
-
 def calibration_error(confidence: Floats, right: Mask, patients: Indices) -> Estimate:
     """The expected calibration error: the gap between confidence and accuracy, averaged over the bins."""
-    count, step = len(right), bins(confidence)
+    count = len(right)
+    step = bins(confidence)
     gaps = (right - confidence) / count
     by_bin = np.bincount(step, gaps)
     value = float(np.abs(by_bin).sum())

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..arrays import Indices
+from ..arrays import Indices, Mask
 from .binomial import cumulative
 
 SIGNIFICANT = 0.05
@@ -28,10 +27,11 @@ class Comparison:
         return f"The complements {effect}: {counts} (p = {self.p_value:.2g})."
 
 
-def compare(baseline_right: NDArray[np.bool_], right: NDArray[np.bool_], patients: Indices) -> Comparison:
+def compare(baseline_right: Mask, right: Mask, patients: Indices) -> Comparison:
     """A two-sided sign test over patients. With an image for each patient, it is McNemar's exact test."""
     gains = right.astype(int) - baseline_right
     by_patient = np.bincount(patients, gains)
-    better, worse = int((by_patient > 0).sum()), int((by_patient < 0).sum())
+    better = int((by_patient > 0).sum())
+    worse = int((by_patient < 0).sum())
     p_value = min(1.0, 2 * float(cumulative(better + worse, 0.5)[min(better, worse)]))
     return Comparison(int((gains > 0).sum()), int((gains < 0).sum()), p_value, better > worse)

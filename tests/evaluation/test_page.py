@@ -119,8 +119,9 @@ def test_a_single_image(handmade, write_halves, tmp_path):
 @pytest.mark.parametrize(
     ("name", "overwrite", "cause"),
     [
-        ("old.html", False, "pass --overwrite"),
-        ("labels.csv", True, "no HTML file"),
+        ("old.html", False, "pass `overwrite=`"),
+        ("labels.csv", True, "ends in .html"),
+        ("r.pdf", False, "ends in .html"),
         (".", True, "is a folder"),
         ("old.html/new.html", True, "cannot be written"),
         ("x" * 300 + ".html", False, "cannot be written"),
@@ -158,7 +159,6 @@ def test_a_report_is_replaced_whole_or_not_at_all(run, handmade, write_halves, t
 
 
 def test_a_missing_extra_fails_before_the_work(run, tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "cel_edge.evaluation.report.page", raising=False)
     monkeypatch.setitem(sys.modules, "jinja2", None)
     done = run("evaluate", "no model", "no data", "--report", tmp_path / "report.html")
     assert (done.exit_code, "needs the report extra" in done.stderr) == (2, True)

@@ -3,7 +3,8 @@ import pytest
 from scipy.stats import binomtest, norm
 
 from cel_edge.stats.intervals import share
-from cel_edge.stats.metrics import aucs, balanced_accuracy, calibration_error
+from cel_edge.stats.metrics import balanced_accuracy, calibration_error
+from cel_edge.stats.roc import class_areas, mean_over_classes
 
 
 def scipy_wilson(successes, trials):
@@ -54,7 +55,7 @@ def test_intervals_hold_the_truth_about_95_times_in_100(count, most_images, like
         estimates = (
             share(right, patients),
             balanced_accuracy(right, labels, patients),
-            aucs(probabilities, labels, patients)[1],
+            mean_over_classes(list(class_areas(probabilities, labels, patients).values())).estimate,
             calibration_error(probabilities.max(axis=1), right, patients),
         )
         held.append([e.low <= truth <= e.high for e, truth in zip(estimates, truths, strict=True)])

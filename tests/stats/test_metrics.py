@@ -4,9 +4,13 @@ from scipy import stats
 from scipy.special import softmax
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
+from sklearn.utils.class_weight import compute_sample_weight
 
+from cel_edge.evaluation.graded import Workings
 from cel_edge.evaluation.report import curves
-from cel_edge.stats.metrics import aucs, balanced_accuracy, calibration_error
+from cel_edge.stats.intervals import balanced_share_among
+from cel_edge.stats.metrics import balanced_accuracy, calibration_error
+from cel_edge.stats.roc import area, class_areas, mean_over_classes, mean_over_heads, roc
 
 RNG = np.random.default_rng(0)
 LABELS = RNG.choice(4, 600, p=(0.5, 0.3, 0.15, 0.05))
@@ -14,6 +18,13 @@ LABELS = RNG.choice(4, 600, p=(0.5, 0.3, 0.15, 0.05))
 PROBABILITIES = softmax(np.round(RNG.normal(size=(600, 4)) + 1.5 * np.eye(4)[LABELS]) * 2.1, axis=1)
 SAID, CONFIDENCE, ALONE = PROBABILITIES.argmax(axis=1), PROBABILITIES.max(axis=1), np.arange(600)
 RIGHT = SAID == LABELS
+
+
+def aucs(probabilities, labels, patients):
+    areas = class_areas(probabilities, labels, patients)
+    return {label: each.estimate for label, each in areas.items()}, mean_over_classes(
+        list(areas.values())
+    ).estimate
 
 
 def test_balanced_accuracy():
@@ -65,8 +76,10 @@ def test_a_small_perfect_set_proves_little():
 
 
 def test_roc_curve():
-    false, true, _ = metrics.roc_curve(LABELS == 1, PROBABILITIES[:, 1], drop_intermediate=False)
-    np.testing.assert_allclose(curves.roc(PROBABILITIES[:, 1], LABELS == 1), (false, true))
+    false, true, thresholds = metrics.roc_curve(LABELS == 1, PROBABILITIES[:, 1], drop_intermediate=False)
+    found = roc(PROBABILITIES[:, 1], LABELS == 1)
+    np.testing.assert_allclose(found[:2], (false, true))
+    np.testing.assert_allclose(found[2][1:], thresholds[1:])
 
 
 def test_risk_coverage_keeps_ties_together():
@@ -75,10 +88,31 @@ def test_risk_coverage_keeps_ties_together():
 
 
 def test_accuracy_by_cost():
-    class Answers:
-        labels = np.zeros(4, int)
-        primary_margin = np.array([0.9, 0.1, 0.4, 0.1])
-        primary_right = np.array([True, False, True, False])
-        full_sum_said = np.array([0, 0, 1, 0])
+    workings = Workings(
+        np.array([[0, 1, 0, 1]]), np.array([0, 0, 1, 0]), np.array([0.9, 0.1, 0.4, 0.1]), None
+    )
+    found = curves.accuracy_by_cost(np.zeros(4, int), workings)
+    np.testing.assert_allclose(found, [(0, 0.5, 0.75, 1), (0.5, 1, 0.75, 0.75)])
 
-    np.testing.assert_allclose(curves.accuracy_by_cost(Answers), [(0, 0.5, 0.75, 1), (0.5, 1, 0.75, 0.75)])
+
+def resampled(figure):
+    """SciPy's bootstrap interval of a figure that is a function of row numbers."""
+    found = stats.bootstrap((ALONE,), figure, vectorized=False, n_resamples=300, method="percentile", rng=0)
+    return tuple(found.confidence_interval)
+
+
+def test_accuracy_among_some_images_with_classes_weighted_equally():
+    sure = CONFIDENCE > 0.7
+    weights = compute_sample_weight("balanced", LABELS)
+    found = balanced_share_among(RIGHT, sure, LABELS, ALONE)
+    assert found.value == pytest.approx(metrics.accuracy_score(LABELS, SAID, sample_weight=weights * sure))
+    expected = resampled(lambda rows: np.average(RIGHT[rows], weights=(weights * sure)[rows]))
+    assert (found.low, found.high) == pytest.approx(expected, abs=0.015)
+
+
+def test_the_mean_auc_of_findings_allows_for_shared_patients():
+    truth = np.c_[LABELS == 0, LABELS == 1]
+    found = mean_over_heads([area(PROBABILITIES[:, at], truth[:, at], ALONE) for at in range(2)]).estimate
+    assert found.value == pytest.approx(metrics.roc_auc_score(truth, PROBABILITIES[:, :2], average="macro"))
+    once = area(PROBABILITIES[:, 0], truth[:, 0], ALONE)
+    assert vars(mean_over_heads([once, once]).estimate) == pytest.approx(vars(once.estimate), abs=1e-3)

@@ -5,16 +5,25 @@ from datetime import date
 
 import jinja2
 
-from ...fitting.answers import Answers
 from ...text import printable
 from .. import tables
+from ..graded import Graded, Workings
 from ..results import Evaluation
 from .gallery import Gallery
 from .plots import draw_plots
+from .subjects import subjects_of
 
 
-def render_page(name: str, result: Evaluation, answers: Answers, gallery: Gallery | None) -> str:
-    """`name` is the model's. Without a gallery the page has no patient's image and no file name."""
+def render_page(
+    name: str,
+    result: Evaluation,
+    graded: Graded,
+    workings: Workings | None,
+    gallery: Gallery | None,
+    *,
+    private: bool,
+) -> str:
+    """`name` is the model's. Only a `private` page has file names, and only a gallery has images."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("cel_edge.evaluation.report", ""),
         autoescape=True,
@@ -28,9 +37,11 @@ def render_page(name: str, result: Evaluation, answers: Answers, gallery: Galler
     return environment.get_template("page.html.jinja").render(
         name=name,
         result=result,
-        answers=answers,
+        private=private,
+        kinds="findings" if result.findings else "classes",
+        subjects=len(subjects_of(result, graded)),
         gallery=gallery,
-        plots=draw_plots(result, answers),
+        plots=draw_plots(result, graded, workings),
         tables=tables,
         today=date.today().isoformat(),
     )

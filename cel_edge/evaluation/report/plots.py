@@ -12,12 +12,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ...fitting.answers import Answers
+from ...arrays import Floats
 from ...stats.metrics import BINS, bins
+from ...stats.roc import roc
+from ..graded import Graded, Workings
 from ..results import Evaluation
 from . import curves
+from .subjects import subjects_of
 
-_BLUE, _RED, _GREY, _INK = "#1f5fa8", "#c2452d", "#9aa5b1", "#1f2933"
+_BLUE = "#1f5fa8"
+_RED = "#c2452d"
+_GREY = "#9aa5b1"
+_INK = "#1f2933"
 _CLASS_COLOURS = (
     _BLUE,
     "#e08a00",
@@ -38,18 +44,23 @@ class Plot:
     legend: tuple[tuple[str, str], ...]  # a colour and its meaning
 
 
-def draw_plots(result: Evaluation, answers: Answers) -> dict[str, Plot]:
+def draw_plots(result: Evaluation, graded: Graded, workings: Workings | None) -> dict[str, Plot]:
     """By name. A plot that these images or this model cannot give is left out."""
-    plots = {
-        "margins": _margins(result, answers, errors=False),
-        "errors": _margins(result, answers, errors=True),
-        "reliability": _reliability(answers),
-        "risk": _risk(result, answers),
-    }
+    plots = {"reliability": _reliability(graded), "risk": _risk(result, graded)}
     if result.auc:
-        plots["roc"] = _roc(result, answers)
-    if len(answers.members_said) > 1:
-        plots["cost"] = _cost(result, answers)
+        plots["roc"] = _roc(result, graded)
+    if workings:
+        # One finding's margin does not decide an early exit, since every finding must reach α.
+        exits = len(workings.members_said) > 1 and not result.findings
+        alpha = result.alpha if exits else None
+        primary_wrong = workings.members_said[0] != graded.labels
+        counted = "Answers" if result.findings else "Images"
+        plots["margins"] = _margins(workings.primary_margin, counted, _BLUE, alpha)
+        plots["errors"] = _margins(
+            workings.primary_margin[primary_wrong], "The primary's errors", _RED, alpha
+        )
+        if exits:
+            plots["cost"] = _cost(result, graded, workings)
     return plots
 
 
@@ -76,46 +87,51 @@ def _finish(axes: Axes, *legend: tuple[str, str]) -> Plot:
     return Plot(buffer.getvalue(), legend)
 
 
-def _margins(result: Evaluation, answers: Answers, errors: bool) -> Plot:
-    axes = _axes("The primary's margin", "The primary's errors" if errors else "Images", False, False)
-    margins = answers.primary_margin[~answers.primary_right] if errors else answers.primary_margin
+def _margins(margins: Floats, counted: str, colour: str, alpha: float | None) -> Plot:
+    axes = _axes("The primary's margin", counted, x_percent=False, y_percent=False)
     counts = np.bincount(bins(margins), minlength=BINS)
-    bars = axes.bar((np.arange(BINS) + 0.5) / BINS, counts, 0.9 / BINS, color=_RED if errors else _BLUE)
+    bars = axes.bar((np.arange(BINS) + 0.5) / BINS, counts, 0.9 / BINS, color=colour)
     axes.bar_label(bars, [f"{count:,}" if count else "" for count in counts], fontsize=7.5, color=_INK)
     axes.set_ylim(0, max(counts.max(), 1) * 1.1)
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=(1, 2, 5, 10), integer=True))
-    if result.alpha is None or len(answers.members_said) == 1:
+    if alpha is None:
         return _finish(axes)
-    axes.axvspan(result.alpha, 1, color=_GREY, alpha=0.25, linewidth=0, zorder=0)
-    return _finish(axes, ("#dde1e6", f"Early exit, from α = {result.alpha:.3g}"))
+    axes.axvspan(alpha, 1, color=_GREY, alpha=0.25, linewidth=0, zorder=0)
+    return _finish(axes, ("#dde1e6", f"Early exit, from α = {alpha:.3g}"))
 
 
-def _roc(result: Evaluation, answers: Answers) -> Plot:
-    axes, legend = _axes("1 − specificity", "Sensitivity"), []
+def _roc(result: Evaluation, graded: Graded) -> Plot:
+    axes = _axes("1 − specificity", "Sensitivity")
     axes.plot((0, 1), (0, 1), "--", color=_GREY, lw=1)
-    ranked = sorted((figures.auc.value, at) for at, figures in enumerate(result.classes) if figures.auc)
+    subjects = subjects_of(result, graded)
+    ranked = sorted((each.figures.auc.value, at) for at, each in enumerate(subjects) if each.figures.auc)
     shown = sorted(at for _, at in ranked[: len(_CLASS_COLOURS)])
+    legend = []
     for at, colour in zip(shown, _CLASS_COLOURS, strict=False):
-        figures = result.classes[at]
+        subject = subjects[at]
+        figures = subject.figures
         assert figures.sensitivity and figures.specificity
-        axes.plot(*curves.roc(answers.probabilities[:, at], answers.labels == at), color=colour, lw=1.3)
+        head = graded.where(graded.heads == subject.head)
+        false_rates, true_rates, _ = roc(head.probabilities[:, subject.label], head.labels == subject.label)
+        axes.plot(false_rates, true_rates, color=colour, lw=1.3)
         axes.plot(1 - figures.specificity.value, figures.sensitivity.value, "o", color=colour, ms=5)
-        legend.append((colour, figures.name))
+        legend.append((colour, subject.name))
     return _finish(axes, *legend)
 
 
-def _reliability(answers: Answers) -> Plot:
+def _reliability(graded: Graded) -> Plot:
     axes = _axes("Confidence", "Accuracy")
     axes.plot((0, 1), (0, 1), "--", color=_GREY, lw=1)
-    for confidence, accuracy in curves.reliability(answers):
+    for confidence, accuracy in curves.reliability(graded):
         axes.plot((confidence, confidence), (accuracy.low, accuracy.high), color=_BLUE, lw=1)
         axes.plot(confidence, accuracy.value, "o", color=_BLUE, ms=5)
     return _finish(axes)
 
 
-def _risk(result: Evaluation, answers: Answers) -> Plot:
-    axes, legend = _axes("Images answered", "Errors among them"), []
-    coverage, risk = curves.risk_coverage(answers.margin, answers.right)
+def _risk(result: Evaluation, graded: Graded) -> Plot:
+    axes = _axes("Share answered", "Errors among them")
+    legend = []
+    coverage, risk = curves.risk_coverage(graded.certainty, graded.right)
     axes.plot(coverage, risk, color=_BLUE, lw=1.5)
     if result.ok_accuracy:
         axes.plot(result.ok_rate.value, 1 - result.ok_accuracy.value, "o", color=_RED, ms=6)
@@ -125,12 +141,14 @@ def _risk(result: Evaluation, answers: Answers) -> Plot:
     return _finish(axes, *legend)
 
 
-def _cost(result: Evaluation, answers: Answers) -> Plot:
+def _cost(result: Evaluation, graded: Graded, workings: Workings) -> Plot:
+    assert result.early_exit_rate
     axes = _axes("Images that run the complements", "Accuracy")
-    cost, accuracy = curves.accuracy_by_cost(answers)
+    cost, accuracy = curves.accuracy_by_cost(graded.labels, workings)
     axes.plot(cost, accuracy, color=_BLUE, lw=1.5)
     axes.plot(1 - result.early_exit_rate.value, result.accuracy.value, "o", color=_RED, ms=6)
     # Never closer than the interval, or a difference of one image would fill the plot.
-    low, high = min(accuracy.min(), result.accuracy.low), max(accuracy.max(), result.accuracy.high)
+    low = min(accuracy.min(), result.accuracy.low)
+    high = max(accuracy.max(), result.accuracy.high)
     axes.set_ylim(low - (high - low) / 25, high + (high - low) / 25)
     return _finish(axes, (_RED, "As evaluated"))

@@ -14,9 +14,9 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from cel_edge import Classifier
-from cel_edge.evaluation import Estimate, evaluate, tables
+from cel_edge.evaluation import Estimate, cells, evaluate
 from cel_edge.inference.members import Members
-from cel_edge.model import read_model
+from cel_edge.model import read_model, write_model
 
 # The handmade primary names the brighter half. Its complement overturns that on the close calls.
 WORKED = {
@@ -83,6 +83,16 @@ def test_members_side_by_side(handmade, write_halves):
     assert (result.early_exit_rate.value, result.unfamiliar_rate, result.exact) == (0.5, None, True)
 
 
+def test_experts_are_named_as_such(handmade, write_halves, tmp_path):
+    model = read_model(handmade)
+    primary, second = model.manifest.members
+    manifest = replace(model.manifest, members=(primary, replace(second, file="expert-1.onnx")))
+    write_model(
+        model.changed(manifest, {"expert-1.onnx": model.files[second.file]}), "", tmp_path / "m", False
+    )
+    assert evaluate(tmp_path / "m", write_halves(WORKED)).comparison[1].name == "expert 1"
+
+
 def test_a_lower_alpha_counts_the_labels_that_differ(run, handmade, write_halves):
     found = json.loads(run("evaluate", handmade, write_halves(WORKED), "--json", "--alpha", 0).stdout)
     assert (found["differ_from_full_sum"], found["exact"], found["alpha"]) == (3, False, 0)
@@ -90,7 +100,7 @@ def test_a_lower_alpha_counts_the_labels_that_differ(run, handmade, write_halves
 
 def test_intervals_are_by_patient(handmade, write_halves):
     data = write_halves({f"left/patient-{index // 4}_{index}.png": (200 + index, 0) for index in range(12)})
-    for group, trials in ((None, 12), (GROUP, 3)):
+    for group, trials in ((".*", 12), (GROUP, 3)):
         result = evaluate(handmade, data, group=group)
         assert result.patients == trials
         assert result.accuracy.low == pytest.approx(
@@ -162,7 +172,7 @@ def test_the_terminal_shows_names_as_text(run, tmp_path, write_halves):
 
 
 def test_a_figure_short_of_perfect_is_not_rounded_to_it():
-    assert str(tables.percent(Estimate(0.9996, 0.9990, 1.0))) == "99.96% (99.9–100.0)"
+    assert str(cells.percent(Estimate(0.9996, 0.9990, 1.0))) == "99.96% (99.9–100.0)"
 
 
 def test_figures_need_no_extra(handmade, write_halves):
