@@ -17,8 +17,8 @@ from ..text import listed
 ChannelOrder = Literal["rgb", "bgr", "grey"]
 Layout = Literal["nchw", "nhwc"]
 Fit = Literal["stretch", "crop"]
-Interpolation = Literal["area", "bilinear", "bicubic"]
-OutputKind = Literal["logits", "probabilities"]
+Interpolation = Literal["area", "bilinear", "bicubic", "bilinear-plain", "nearest"]
+OutputKind = Literal["logits", "probabilities", "sigmoid", "sigmoid-logits"]
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Network:
     """
 
     file: StrPath
-    classes: Sequence[str] | None = None  # in the order of the network's outputs
+    classes: Sequence[str] | None = None  # or findings, in the order of the network's outputs
     size: int | None = None
     layout: Layout | None = None
     channels: ChannelOrder | None = None
@@ -46,7 +46,7 @@ class Network:
 class Description(msgspec.Struct, frozen=True):
     """The same, complete and checked."""
 
-    classes: Annotated[tuple[Annotated[str, Meta(pattern=r"\S")], ...], Meta(min_length=2)]
+    classes: Annotated[tuple[Annotated[str, Meta(pattern=r"\S")], ...], Meta(min_length=1)]
     size: Annotated[int, Meta(ge=1, le=MAX_SIZE)]
     layout: Layout
     channels: ChannelOrder
@@ -62,11 +62,11 @@ class Description(msgspec.Struct, frozen=True):
         if len(set(map(folded, self.classes))) != len(self.classes):
             raise ValueError("a class is named twice")
         if not {len(self.mean), len(self.std)} <= {1, self.pixels.channels}:
-            raise ValueError(f"--mean and --std take one value, or one for each channel of {self.channels}")
+            raise ValueError(f"`mean=` and `std=` take one value, or one for each channel of {self.channels}")
         if self.scale == 1 and max(self.mean + self.std) > 1:
-            raise ValueError("--mean and --std are for pixels up to 255, but --scale is 1")
+            raise ValueError("`mean=` and `std=` are for pixels up to 255, but `scale=` is 1")
         if self.scale == 255 and any(0 < value < 1 for value in self.mean + self.std):
-            raise ValueError("--mean and --std are for pixels up to 1, but --scale is 255")
+            raise ValueError("`mean=` and `std=` are for pixels up to 1, but `scale=` is 255")
 
     @property
     def pixels(self) -> PixelInput:
@@ -74,30 +74,33 @@ class Description(msgspec.Struct, frozen=True):
         return PixelInput(self.size, channels, self.fit, self.interpolation, self.crop_pct)
 
     def __str__(self) -> str:
+        resizing = f"{self.fit} to {self.pixels.resized}×{self.pixels.resized}, {self.interpolation}"
+        if self.crop_pct < 1:
+            resizing += f", then the middle {self.size}×{self.size}"
         return (
-            f"{self.fit} to {self.pixels.resized}×{self.pixels.resized}, {self.interpolation}"
-            + f", then the middle {self.size}×{self.size}" * (self.crop_pct < 1)
-            + f"; {self.channels}, {self.layout}, from 0 to {self.scale}, less {_text(self.mean)}, "
-            f"divided by {_text(self.std)}; gives {self.outputs}"
+            f"{resizing}; {self.channels}, {self.layout}, from 0 to {self.scale}, less {_text(self.mean)}, "
+            f"divided by {_text(self.std)}"
         )
 
 
 def describe(network: Network, stated: Mapping[str, Any]) -> Description:
     """Join what the user and the file say. A gap or a contradiction is a SettingError."""
-    values, missing = dict(stated), []
+    values = dict(stated)
+    missing = []
     for field in msgspec.structs.fields(Description):
-        name, option = field.name, f"--{field.name.replace('_', '-')}"
+        name = field.name
+        setting = f"`{name}=`"
         given = np.asarray(getattr(network, name)).tolist()  # so that arrays, tuples and lists are alike
         if given is None:
-            missing += [option] * (field.required and name not in stated)
-        elif name in stated and not _same(given, stated[name], any_length=name in ("mean", "std")):
-            raise SettingError(
-                f"{network.file}: {option} is {_text(given)}, but the file says {_text(stated[name])}. "
-                "Leave it out, or give it once for each file, with - for this one. "
-                "If the file's metadata is wrong, pass --ignore-metadata"
-            )
-        else:
+            if field.required and name not in stated:
+                missing.append(setting)
+        elif name not in stated:
             values[name] = given
+        elif not _agrees(name, given, stated[name]):
+            raise SettingError(
+                f"{network.file}: {setting} is {_text(given)}, but the file says {_text(stated[name])}. "
+                "Leave it out for this file. If the file's metadata is wrong, pass `ignore_metadata=`"
+            )
     if missing:
         raise SettingError(
             f"{network.file}: does not say how it was trained, and a guess could give wrong answers; "
@@ -120,8 +123,12 @@ def class_order(network: Network, own: Sequence[str], wanted: Sequence[str]) -> 
     return [places[folded(name)] for name in wanted]
 
 
-def _same(given: Any, stated: Any, any_length: bool) -> bool:
-    return set(np.ravel(given)) == set(stated) if any_length else bool(given == stated)
+def _agrees(name: str, given: Any, stated: Any) -> bool:
+    if name in ("mean", "std"):  # one value stands for every channel
+        return set(np.ravel(given)) == set(stated)
+    if name == "outputs" and stated == "sigmoid":
+        return given in ("sigmoid", "probabilities")
+    return bool(given == stated)
 
 
 def _text(value: Any) -> str:

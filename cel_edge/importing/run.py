@@ -1,16 +1,16 @@
 """`cel-edge import` as a function."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
-from ..errors import MissingExtraError, SettingError, needs_extra
-from ..fitting.calibration import uncalibrated
+from ..errors import SettingError, require
 from ..inference.self_test import with_self_test
 from ..model import Model, check_destination, sha256, write_model
+from ..model.cascade import exact_alpha, member_weights
+from ..model.heads import blank_findings, check_intended_use, unproven
 from ..model.manifest import Manifest, Member
+from ..model.wording import intended_use as stated_use
 from ..system.files import StrPath
 from ..text import markdown
 from .description import Network, class_order, describe
@@ -18,9 +18,9 @@ from .description import Network, class_order, describe
 PRIMARY_WEIGHT = 0.6
 
 _LACKS = (
-    "No check for unfamiliar images: it answers even for a picture of something else.",
-    "No heatmaps.",
-    "Not calibrated until `cel-edge tune`: confidences are the networks' own, and no result is uncertain.",
+    "Every result is uncertain until `cel-edge tune` has calibrated the model on labelled images.",
+    "Until then it has no check for unfamiliar images, and its confidences are the networks' own.",
+    "It has no heatmaps.",
 )
 
 
@@ -35,64 +35,93 @@ def import_networks(
     output: StrPath,
     *,
     beta: Sequence[float] | None = None,
+    intended_use: str | None = None,
     ignore_metadata: bool = False,
     overwrite: bool = False,
 ) -> Imported:
     """Write the model folder `output`, with the first network as the primary and in its order of classes.
 
     A plain path serves for a file that says everything about itself. `beta` is the members' weights.
+    The model says `uncertain` to every image until it is tuned.
     """
-    if find_spec("onnx") is None:
-        raise MissingExtraError(needs_extra("Importing", "onnx"))
+    require("Importing", "onnx", "onnx")
     from .source import read_source
-    from .verify import proven_member
+    from .verify import verified_member
 
     if isinstance(networks, str | Path | Network) or not networks:
         raise SettingError("give a list of one or more networks")
-    weights = _weights(beta, len(networks))
+    check_intended_use(intended_use)
+    weights = member_weights(_usual_beta(len(networks)) if beta is None else beta, len(networks))
     check_destination(Path(output), overwrite)
     classes: tuple[str, ...] = ()
-    members, files, lines = [], {}, []
+    findings = False
+    members = []
+    files = {}
+    lines = []
     for index, (entry, weight) in enumerate(zip(networks, weights, strict=True)):
         network = entry if isinstance(entry, Network) else Network(entry)
         source = read_source(network, not ignore_metadata)
         description = describe(network, source.stated)
-        classes = classes or description.classes
+        if index == 0:
+            classes = description.classes
         order = class_order(network, description.classes, classes)
+        member = verified_member(source, description, order, primary=index == 0)
+        if index == 0:
+            findings = member.meaning.findings
+        elif member.meaning.findings != findings:
+            raise SettingError(
+                f"{source.name}: {member.meaning.in_words(description.classes)}, unlike the primary; "
+                "either every member scores findings or none does"
+            )
         file = f"complement-{index}.onnx" if index else "primary.onnx"
-        files[file], one_by_one = proven_member(source, description, order)
+        files[file] = member.content
         members.append(
-            Member(file, sha256(files[file]), weight=weight, temperature=1.0, input=description.pixels)
+            Member(file, sha256(member.content), weight=weight, temperature=1.0, input=description.pixels)
         )
-        lines.append(
-            f"{file}, weight {weight:.3g}: {description}."
-            + " It runs a batch one image at a time." * one_by_one
-            + (f" Licence: {source.licence}" if source.licence else "")
-        )
-    cascade = uncalibrated(weights, len(classes))
-    if cascade.alpha is None:
+        line = f"{file}, weight {weight:.3g}: {description}; {member.meaning.in_words(description.classes)}."
+        if member.one_by_one:
+            line += " It runs a batch one image at a time."
+        if source.licence:
+            line += f" Licence: {source.licence}"
+        lines.append(line)
+
+    manifest = _untuned(classes, findings, tuple(members), intended_use)
+    if manifest.alpha is None:
         lines.append("With these weights no early exit is exact, so every member runs on every image.")
     elif len(members) > 1:
-        lines.append(f"The cascade is exact, with an early exit from a margin of {cascade.alpha:.3f}.")
-    manifest = Manifest(classes=classes, members=tuple(members), alpha=cascade.alpha, offset=cascade.offset)
+        lines.append(f"The cascade is exact, with an early exit from a margin of {manifest.alpha:.3f}.")
     model = with_self_test(Model(manifest, files, Path(output)))
-    write_model(model, _card(classes, lines), Path(output), overwrite)
+    write_model(model, _card(model, lines), Path(output), overwrite)
     return Imported(model.hash, (*lines, *_LACKS))
 
 
-def _weights(beta: Sequence[float] | None, count: int) -> list[float]:
-    if beta is None:
-        beta = [PRIMARY_WEIGHT, *((1 - PRIMARY_WEIGHT) / (count - 1) for _ in range(count - 1))]
-    if len(beta) != count or min(beta) <= 0 or not math.isfinite(sum(beta)):
-        raise SettingError(f"--beta needs a weight above 0 for each of the {count} files")
-    return [float(weight / sum(beta)) for weight in beta]
+def _usual_beta(members: int) -> list[float]:
+    complements = members - 1
+    return [PRIMARY_WEIGHT, *((1 - PRIMARY_WEIGHT) / complements for _ in range(complements))]
 
 
-def _card(classes: Sequence[str], lines: Sequence[str]) -> str:
+def _untuned(
+    classes: tuple[str, ...], findings: bool, members: tuple[Member, ...], intended_use: str | None
+) -> Manifest:
+    return Manifest(
+        classes=classes,
+        members=members,
+        alpha=exact_alpha([member.weight for member in members]),
+        offset=() if findings else (0.0,) * len(classes),
+        uncertain_below=1.0,
+        intended_use=intended_use,
+        promise=None if findings else unproven(len(classes)),
+        findings=blank_findings(len(classes), len(members)) if findings else None,
+    )
+
+
+def _card(model: Model, lines: Sequence[str]) -> str:
+    noun = "Classes" if model.manifest.findings is None else "Findings"
     return "\n".join(
         [
             "# An imported model\n",
-            f"Classes: {markdown(', '.join(classes))}\n",
+            f"{noun}: {markdown(', '.join(model.manifest.classes))}\n",
+            f"Intended use: {markdown(stated_use(model))}\n",
             "## Members\n",
             *(f"- {markdown(line)}" for line in lines),
             "\n## Limits\n",

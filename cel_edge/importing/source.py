@@ -18,7 +18,7 @@ _PIXEL_TYPES = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, Tens
 _COARSE_TYPES = (TensorProto.FLOAT16, TensorProto.INT8, TensorProto.UINT8)
 # Steps that may follow the last layer without changing what its values mean.
 _PASSIVE = ("Identity", "Cast", "Flatten", "Reshape", "Squeeze", "QuantizeLinear", "DequantizeLinear")
-_GIVES = {"Softmax": "probabilities", "LogSoftmax": "logits"}
+_GIVES = {"Softmax": "probabilities", "LogSoftmax": "logits", "Sigmoid": "sigmoid"}
 # Ultralytics does not write down its preprocessing. This is what classify_transforms does from 8.1 on.
 _ULTRALYTICS = {
     "channels": "rgb",
@@ -38,6 +38,7 @@ class Source:
     input_type: int
     batch: int | None  # None if it is free
     output: str
+    ends_in_softmax: bool
     coarse: bool  # whether it computes in half precision or integers
     stated: Mapping[str, Any]  # fields of a Description
     licence: str | None
@@ -46,7 +47,7 @@ class Source:
 def read_source(network: Network, use_metadata: bool) -> Source:
     name = str(network.file)
     if not Path(name).is_file():
-        raise ModelError(f"{name}: no such file")
+        raise ModelError(f"{name}: no such file", "not_found")
     try:
         model = onnx.load(name, format="protobuf")
         content = model.SerializeToString()
@@ -54,7 +55,8 @@ def read_source(network: Network, use_metadata: bool) -> Source:
         raise ModelError(
             f"{name}: cannot be read as ONNX ({error}); it must be under 2 GB, with any side file beside it"
         ) from error
-    graph, metadata = model.graph, {entry.key: entry.value for entry in model.metadata_props}
+    graph = model.graph
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
     stated = _from_metadata(name, metadata) if use_metadata else {}
     weights = {tensor.name for tensor in graph.initializer}  # old exporters list them as inputs too
     inputs = [value.type.tensor_type for value in graph.input if value.name not in weights]
@@ -68,16 +70,25 @@ def read_source(network: Network, use_metadata: bool) -> Source:
     outputs = [value.name for value in graph.output]
     output = network.output_name or (outputs[0] if len(outputs) == 1 else None)
     if output is None or output not in outputs:
-        raise SettingError(f"{name}: has the outputs {', '.join(outputs)}; choose one with --output-name")
+        raise SettingError(f"{name}: has the outputs {', '.join(outputs)}; choose one with `output_name=`")
     last = last_layer(graph, output)
-    if last and last.op_type == "Sigmoid":
-        raise no_classifier(name, "it ends in a Sigmoid, and so scores each class alone, not one of several")
     if last and last.op_type in _GIVES:
         stated["outputs"] = _GIVES[last.op_type]
     if any(each.name == "training_mode" and each.i for node in all_nodes(graph) for each in node.attribute):
         raise ModelError(f"{name}: was exported in training mode; call eval() and export it again")
+    ends_in_softmax = last is not None and last.op_type in ("Softmax", "LogSoftmax")
     coarse = any(tensor.data_type in _COARSE_TYPES for tensor in graph.initializer)
-    return Source(name, content, inputs[0].elem_type, batch, output, coarse, stated, metadata.get("license"))
+    return Source(
+        name,
+        content,
+        inputs[0].elem_type,
+        batch,
+        output,
+        ends_in_softmax,
+        coarse,
+        stated,
+        metadata.get("license"),
+    )
 
 
 def no_classifier(name: str, cause: str) -> ModelError:
@@ -117,8 +128,12 @@ def _from_shape(name: str, sides: list[int | None], layout: str | None) -> dict[
     sizes = set(filter(None, lengths))
     if len(sizes) > 1:
         raise no_classifier(name, f"its pictures have the shape {sides}, and only squares are supported")
-    stated = {"layout": layout, "size": max(sizes, default=None), "channels": channels == 1 and "grey"}
-    return {key: value for key, value in stated.items() if value}
+    stated: dict[str, Any] = {"layout": layout}
+    if sizes:
+        stated["size"] = sizes.pop()
+    if channels == 1:
+        stated["channels"] = "grey"
+    return stated
 
 
 def _from_metadata(name: str, metadata: Mapping[str, str]) -> dict[str, Any]:
@@ -139,7 +154,7 @@ def _from_metadata(name: str, metadata: Mapping[str, str]) -> dict[str, Any]:
             (stated["size"],) = set(np.ravel(ast.literal_eval(metadata["imgsz"])).tolist())
     except (ValueError, SyntaxError, TypeError, KeyError, RecursionError, MemoryError):
         raise ModelError(
-            f"{name}: its metadata has no list of `names` or no square `imgsz`; pass --ignore-metadata"
+            f"{name}: its metadata has no list of `names` or no square `imgsz`; pass `ignore_metadata=`"
         ) from None
     version = tuple(map(int, re.findall(r"\d{1,4}", metadata.get("version", ""))))
     if metadata.get("author") == "Ultralytics" and "task" in metadata and version >= (8, 1):

@@ -13,19 +13,24 @@ from ..errors import ModelError
 from ..model.manifest import LOGITS
 from ..model.onnx_files import IR_VERSION, OPSET, strip
 from .description import Description
+from .scores import Meaning
 from .source import Source, all_nodes, last_layer, subgraphs
 
 _PIXELS = "pixels"
 _PREFIX = "network/"  # keeps the network's names apart from those around it
-_LATER_OPSETS, _LATER_IR_VERSION = (19, 20), 9  # the last that ONNX Runtime 1.17 loads
+# The last that ONNX Runtime 1.17 loads.
+_LATER_OPSETS = (19, 20)
+_LATER_IR_VERSION = 9
 _LEAST_PROBABILITY = 1e-30  # has a finite logarithm
+_LEAST_ODDS = 2**-24  # the step from 1 to the float32 below it
 
 
 class _Chain:
     """Nodes that each take the result of the one before, and constants."""
 
     def __init__(self, start: str) -> None:
-        self.graph, self.end = onnx.GraphProto(name="member"), start
+        self.graph = onnx.GraphProto(name="member")
+        self.end = start
 
     def add(self, operator: str, *constants: Any, result: str = "", **attributes: Any) -> None:
         result = result or f"{operator}-{len(self.graph.node)}"
@@ -35,13 +40,18 @@ class _Chain:
         self.end = result
 
 
-def wrap(source: Source, description: Description, order: Sequence[int], *, one_by_one: bool) -> bytes:
+def wrap(
+    source: Source, description: Description, meaning: Meaning, order: Sequence[int], *, one_by_one: bool
+) -> bytes:
     """The member's file. With `one_by_one` it loops over a batch, which suits any network but is slower."""
     model = _converted(source)
-    network, output, is_logits = model.graph, source.output, description.outputs == "logits"
+    network = model.graph
+    output = source.output
+    are_logits = meaning.are_logits
     last = last_layer(network, output)
-    if last and last.op_type == "Softmax":  # its input keeps the differences that it rounds to 0 or 1
-        output, is_logits = last.input[0], True
+    if last and last.op_type == ("Sigmoid" if meaning.sigmoid else "Softmax"):
+        output = last.input[0]  # which keeps the differences that the last step rounds to 0 or 1
+        are_logits = True
     weights = {tensor.name for tensor in network.initializer}
     (entry,) = (_PREFIX + value.name for value in network.input if value.name not in weights)
     if source.batch and not one_by_one:
@@ -67,15 +77,17 @@ def wrap(source: Source, description: Description, order: Sequence[int], *, one_
         chain.end = output
         chain.add("Cast", to=TensorProto.FLOAT)
     chain.add("Flatten")
-    if not is_logits:
-        chain.add("Max", np.float32(_LEAST_PROBABILITY))
-        chain.add("Log")
-    chain.add("Gather", np.array(order, np.int64), result=LOGITS, axis=1)
+    if not are_logits:
+        _add_logarithm(chain, meaning.sigmoid)
+    if meaning.sigmoid:  # The softmax of 0 and z is the sigmoid of z.
+        chain.add("Pad", np.array([0, 1, 0, 0], np.int64))
+    columns = meaning.columns(order)
+    chain.add("Gather", np.array(columns, np.int64), result=LOGITS, axis=1)
 
     spec = description.pixels
     shape: list[str | int] = ["N", spec.size, spec.size, spec.channels]
     chain.graph.input.append(helper.make_tensor_value_info(_PIXELS, TensorProto.UINT8, shape))
-    chain.graph.output.append(helper.make_tensor_value_info(LOGITS, TensorProto.FLOAT, ["N", len(order)]))
+    chain.graph.output.append(helper.make_tensor_value_info(LOGITS, TensorProto.FLOAT, ["N", len(columns)]))
     domains = {"", *(node.domain for node in all_nodes(chain.graph))}
     member = helper.make_model(
         chain.graph,
@@ -105,6 +117,17 @@ def _normalising(description: Description, input_type: int) -> _Chain:
     chain.add("Div", np.array(description.std, np.float32).reshape(shape))
     chain.add("Cast", to=input_type)
     return chain
+
+
+def _add_logarithm(chain: _Chain, sigmoid: bool) -> None:
+    """From probabilities to logits: log p, or for a sigmoid −log(1 / p − 1)."""
+    chain.add("Max", np.float32(_LEAST_PROBABILITY))
+    if sigmoid:
+        chain.add("Reciprocal")
+        chain.add("Sub", np.float32(1))
+        chain.add("Max", np.float32(_LEAST_ODDS))
+        chain.add("Reciprocal")
+    chain.add("Log")
 
 
 def _opset(model: onnx.ModelProto) -> int:
@@ -142,7 +165,10 @@ def _free_reshapes(graph: onnx.GraphProto, batch: int) -> None:
 
 
 def _prune(graph: onnx.GraphProto, output: str) -> None:
-    """Keep only what `output` needs, since ONNX Runtime would run the rest as well."""
+    """Keep only what `output` needs, since ONNX Runtime would run the rest as well.
+
+    `onnx.utils.Extractor` would drop what only the branches of an If or a Loop use.
+    """
     needed = {output}
     for index in reversed(range(len(graph.node))):
         node = graph.node[index]
@@ -157,6 +183,7 @@ def _prune(graph: onnx.GraphProto, output: str) -> None:
 
 
 def _rename(graph: onnx.GraphProto) -> None:
+    """`onnx.compose.add_prefix_graph` would leave the old names of weights within such branches."""
     for value in (*graph.input, *graph.output, *graph.initializer):
         value.name = _PREFIX + value.name
     for node in graph.node:

@@ -32,6 +32,14 @@ class _Grid(NamedTuple):
     extra_tokens: int = 0  # a transformer's class tokens, which come before the map
 
 
+class _Pooled(NamedTuple):
+    name: str
+    features: int  # for each image
+
+
+_Shapes = dict[str, list[int]]
+
+
 def with_summary(content: bytes) -> bytes:
     """A member's ONNX file with a `summary` output of images × features, at most 480 of them.
 
@@ -41,28 +49,47 @@ def with_summary(content: bytes) -> bytes:
     model = onnx.load_from_string(content)
     if any(output.name == SUMMARY for output in model.graph.output):
         return content
-    layer = _middle_layer(model)
-    if layer is not None:
-        _add_pooling(model.graph, layer, _LAYER_CELLS)
-    else:
+    shapes = _float_shapes(model, model.graph, [_TRIAL_BATCH])
+    pooled = _pool_layer(model.graph, shapes, _TRIAL_BATCH) or _pool_within_loop(model, shapes)
+    if pooled is None:
         pixels = model.graph.input[0]
         _, side, _, channels = (axis.dim_value for axis in pixels.type.tensor_type.shape.dim)
-        _add_pooling(model.graph, _Grid(pixels.name, channels, side, False), min(_PIXEL_CELLS, side))
+        pooled = _add_pooling(model.graph, _Grid(pixels.name, channels, side, False), min(_PIXEL_CELLS, side))
+    model.graph.node.append(helper.make_node("Flatten", [pooled.name], [SUMMARY]))
+    model.graph.output.append(
+        helper.make_tensor_value_info(SUMMARY, TensorProto.FLOAT, ["N", pooled.features])
+    )
     with_output: bytes = model.SerializeToString(deterministic=True)
     return with_output
 
 
-def _middle_layer(model: onnx.ModelProto) -> _Grid | None:
-    shapes = _float_shapes(model)
+def _pool_layer(graph: onnx.GraphProto, shapes: _Shapes, batch: int) -> _Pooled | None:
     # Of several at one depth the last is kept, which follows the layer's activation function.
     grids = {}
-    for depth, name in _bottlenecks(model.graph):
-        if depth > 0 and (grid := _as_grid(name, shapes.get(name, []))):
+    for depth, name in _bottlenecks(graph):
+        if depth > 0 and (grid := _as_grid(name, shapes.get(name, []), batch)):
             grids[depth] = grid
     if not grids:
         return None
-    middle = max(grids) / 2
-    return grids[min(grids, key=lambda depth: abs(depth - middle))]
+    middle = min(grids, key=lambda depth: abs(depth - max(grids) / 2))
+    return _add_pooling(graph, grids[middle], _LAYER_CELLS)
+
+
+def _pool_within_loop(model: onnx.ModelProto, shapes: _Shapes) -> _Pooled | None:
+    """A network that takes only one image at a time is imported as the body of a Scan over the batch."""
+    for node in model.graph.node:
+        if (
+            node.op_type != "Scan"
+            or len(node.input) != 1
+            or shapes.get(node.input[0], [])[:2] != [_TRIAL_BATCH, 1]
+        ):
+            continue
+        body = next(attribute.g for attribute in node.attribute if attribute.name == "body")
+        if pooled := _pool_layer(body, _float_shapes(model, body, shapes[node.input[0]][1:]), batch=1):
+            body.output.append(helper.make_tensor_value_info(pooled.name, TensorProto.FLOAT, None))
+            node.output.append("summary/stacked")
+            return _Pooled(node.output[-1], pooled.features)
+    return None
 
 
 def _bottlenecks(graph: onnx.GraphProto) -> list[tuple[int, str]]:
@@ -83,15 +110,19 @@ def _bottlenecks(graph: onnx.GraphProto) -> list[tuple[int, str]]:
             depth += 1
         alive = {name for name in alive | set(node.output) if last_use.get(name, -1) > position}
         if len(alive) == 1:
-            found.append((depth, *alive))
+            found.append((depth, next(iter(alive))))
     return found
 
 
-def _float_shapes(model: onnx.ModelProto) -> dict[str, list[int]]:
-    """The shape of each tensor of floats in a trial batch, with 0 for a length that cannot be inferred."""
-    trial = onnx.ModelProto()
-    trial.CopyFrom(model)
-    trial.graph.input[0].type.tensor_type.shape.dim[0].dim_value = _TRIAL_BATCH
+def _float_shapes(model: onnx.ModelProto, graph: onnx.GraphProto, leading: list[int]) -> _Shapes:
+    """The shapes of a graph's tensors of floats, given the first lengths of its input. 0 is unknown."""
+    trial = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+    if not graph.initializer:  # the body of a loop, which uses the weights around it
+        trial.graph.initializer.extend(model.graph.initializer)
+    axes = trial.graph.input[0].type.tensor_type.shape.dim
+    for position, length in enumerate(leading):
+        axis = axes[position] if position < len(axes) else axes.add()
+        axis.dim_value = length
     inferred = onnx.shape_inference.infer_shapes(trial, data_prop=True)
     return {
         value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim]
@@ -100,8 +131,8 @@ def _float_shapes(model: onnx.ModelProto) -> dict[str, list[int]]:
     }
 
 
-def _as_grid(name: str, shape: list[int]) -> _Grid | None:
-    if shape[:1] != [_TRIAL_BATCH] or 0 in shape:
+def _as_grid(name: str, shape: list[int], batch: int) -> _Grid | None:
+    if shape[:1] != [batch] or 0 in shape:
         return None
     grid = None
     if len(shape) == 4 and shape[2] == shape[3]:
@@ -114,7 +145,7 @@ def _as_grid(name: str, shape: list[int]) -> _Grid | None:
     return grid if grid is not None and grid.side >= _LAYER_CELLS else None
 
 
-def _add_pooling(graph: onnx.GraphProto, grid: _Grid, cells: int) -> None:
+def _add_pooling(graph: onnx.GraphProto, grid: _Grid, cells: int) -> _Pooled:
     """Each channel's mean in each of `cells` × `cells` parts, for layout, and its deviation, for texture."""
 
     def constant(value: ArrayLike, dtype: type = np.float32) -> str:
@@ -132,7 +163,8 @@ def _add_pooling(graph: onnx.GraphProto, grid: _Grid, cells: int) -> None:
     def reshape(tensor: str, *lengths: int) -> str:
         return apply("Reshape", tensor, constant([-1, *lengths], np.int64))
 
-    channels, side = grid.channels, grid.side
+    channels = grid.channels
+    side = grid.side
     maps = apply("Cast", grid.name, to=TensorProto.FLOAT)
     if grid.extra_tokens:
         start, end, axis = ([value] for value in (grid.extra_tokens, grid.extra_tokens + side * side, 1))
@@ -150,10 +182,7 @@ def _add_pooling(graph: onnx.GraphProto, grid: _Grid, cells: int) -> None:
     if channels > _MOST_CHANNELS:
         signs = np.random.default_rng(0).choice([-1, 1], (_MOST_CHANNELS, channels))
         pooled = apply("MatMul", constant(signs), pooled)
-
-    features = min(channels, _MOST_CHANNELS) * (cells * cells + 1)
-    graph.node.append(helper.make_node("Flatten", [pooled], [SUMMARY]))
-    graph.output.append(helper.make_tensor_value_info(SUMMARY, TensorProto.FLOAT, ["N", features]))
+    return _Pooled(pooled, min(channels, _MOST_CHANNELS) * (cells * cells + 1))
 
 
 def _band_means(side: int, bands: int) -> NDArray[np.float32]:
