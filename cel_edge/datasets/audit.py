@@ -52,9 +52,10 @@ def audit(found: Survey, progress: Progress) -> tuple[Audit, Mask]:
         return count
 
     everyone = np.arange(len(names))
-    repeats = files != everyone
+    first_frames = np.array([not sample.frame for sample in found.samples], bool)
+    repeats = first_frames & (files != everyone)
     identical = report(repeats, "Identical to another", files, everyone)
-    nearly = ~repeats & (first_alike(found.copies.tolist()) != everyone)
+    nearly = first_frames & ~repeats & (first_alike(found.copies.tolist()) != everyone)
     near_identical = report(nearly, "Near-identical to another", found.copies, files)
     two_labels = report(varies(found.copies, labels), "Copies under two labels", found.copies, labels)
     copied = _outranked(found.copies, -ranks)

@@ -92,7 +92,7 @@ def without_unsplittable_guesses(samples: Sequence[Sample], progress: Progress) 
     """Forget the patients that were inferred for a class, if it could not be trained on and split by them."""
     patients: defaultdict[str | None, set[tuple[str, str | None]]] = defaultdict(set)
     for sample in samples:
-        patients[sample.split].add((_class_of(sample), sample.group if sample.group_inferred else None))
+        patients[sample.split].add((sample.stratum, sample.group if sample.group_inferred else None))
     in_test = {group for _, group in patients["test"]} - {None}
     held_out = in_test | ({group for _, group in patients["val"]} - {None})
     offered = patients["train"] | patients[None]
@@ -111,7 +111,7 @@ def without_unsplittable_guesses(samples: Sequence[Sample], progress: Progress) 
         )
     return [
         replace(sample, group=None, group_inferred=False)
-        if sample.group_inferred and sample.split != "test" and _class_of(sample) in unsplittable
+        if sample.group_inferred and sample.split != "test" and sample.stratum in unsplittable
         else sample
         for sample in samples
     ]
@@ -160,11 +160,11 @@ def _number_then_image(samples: dict[int, Sample]) -> dict[int, _Clue]:
             images.add(match["image"])
     if not patients or _hold_many_patients(set(patients.values())):
         return {}
-    classes = {_class_of(samples[row]) for row in patients}
-    of_those_classes = sum(_class_of(sample) in classes for sample in samples.values())
+    classes = {samples[row].stratum for row in patients}
+    of_those_classes = sum(sample.stratum in classes for sample in samples.values())
     # A running number does not start again, and in `17_0` for class 0 no patient has a second image.
     starts_again = len(images) <= len(patients) / 2
-    places = {(samples[row].split, _class_of(samples[row]), patient) for row, patient in patients.items()}
+    places = {(samples[row].split, samples[row].stratum, patient) for row, patient in patients.items()}
     plain = starts_again and len(places) < len(patients) and len(patients) >= _MOST * of_those_classes
     if plain and _are_many(samples, patients, _FEWEST_NUMBERED):
         return {row: _Clue(patient) for row, patient in patients.items()}
@@ -178,7 +178,7 @@ def _hold_many_patients(names: set[str]) -> bool:
 
 def _are_many(samples: dict[int, Sample], patients: dict[int, str], fewest: int) -> bool:
     """Whether there are `fewest` to a class on average. A class's own prefix or folder is one."""
-    pairs = {(_class_of(samples[row]), patient) for row, patient in patients.items()}
+    pairs = {(samples[row].stratum, patient) for row, patient in patients.items()}
     return len(pairs) >= fewest * len({label for label, _ in pairs})
 
 
@@ -221,7 +221,7 @@ def _numbered_afresh(samples: list[Sample], clues: list[_Clue]) -> bool:
 
 
 def _suggest_subfolders(samples: list[Sample], progress: Progress) -> None:
-    folders = {(sample.split, _class_of(sample), *_own_parts(sample)[:-1]) for sample in samples}
+    folders = {(sample.split, sample.stratum, *_own_parts(sample)[:-1]) for sample in samples}
     if len(folders) > len({folder[:2] for folder in folders}):
         progress.note("The classes have subfolders. If each is a patient, give `group=` '[^/]+(?=/[^/]+$)'")
 
@@ -232,8 +232,3 @@ def _own_parts(sample: Sample) -> list[str]:
     label = folded(sample.label)
     own = [folder for folder in folders if folder not in SPLIT_NAMES and folded(folder) != label]
     return [*own, PICTURE_SUFFIX.sub("", base)]
-
-
-def _class_of(sample: Sample) -> str:
-    """Findings do not divide a set into classes."""
-    return sample.label if sample.findings is None else ""

@@ -42,6 +42,11 @@ class Sample:
     group_inferred: bool = field(default=False, repr=False)
     """Whether `group` was read from the image's path without the user saying how."""
 
+    @property
+    def stratum(self) -> str:
+        """The class. Findings do not divide a set into classes, so theirs is empty."""
+        return self.label if self.findings is None else ""
+
     def pixels(self, size: int, grey: bool, read: ReadOptions) -> Pixels:
         """Decode a sample that a survey has found readable."""
         try:

@@ -8,6 +8,7 @@ Two measures, both cosines and so blind to brightness and contrast:
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -19,6 +20,7 @@ from ..progress import Progress
 from .groups import connect
 
 Vectors = NDArray[np.float32]
+_Element = TypeVar("_Element", bound=np.generic)
 
 THUMBNAIL = 32  # px
 
@@ -28,10 +30,17 @@ _SAME_TEXTURE = 0.75
 # Below this side in pixels a thumbnail has no texture of its own: different garments and digits match.
 _TEXTURE_SIDE = 64
 # A pair whose coarse outlines agree less than this is not worth the test of outline, or of texture.
-_COARSE_OUTLINE, _COARSE_TEXTURE = 0.97, 0.8
+_COARSE_OUTLINE = 0.97
+_COARSE_TEXTURE = 0.8
 # Few, large products: each waits for all of BLAS's threads, which is slow on a busy machine.
 _BLOCK = 4096
 _SLICES = 32
+# In a larger set, an image is compared only with those of the bins that are most like it.
+_ALL_PAIRS = 10_000
+_BIN_SIZE = 256
+_BINS_SOUGHT = 6
+_SLICES_OF_A_BIN = 6
+_REFINEMENTS = 2
 
 _STEPS = np.arange(THUMBNAIL)
 _COSINES = np.cos(np.pi * _STEPS[:, None] * (_STEPS + 0.5) / THUMBNAIL).astype(np.float32)
@@ -39,9 +48,17 @@ _COSINES[0] /= np.sqrt(2)
 _BLUR = cv2.GaussianBlur(np.eye(THUMBNAIL, dtype=np.float32), (1, 13), 1.5)
 
 
+class _Bin(NamedTuple):
+    """Images, and those that seek a match among them. Both are in rising order."""
+
+    members: Indices
+    seekers: Indices
+
+
 def near_identical(thumbnails: Pixels, labels: Indices, side: int, progress: Progress) -> Indices:
     """For each of N×32×32 grey thumbnails, the first of its cluster. `side` is the images' usual size."""
-    count, textured = len(thumbnails), side >= _TEXTURE_SIDE
+    count = len(thumbnails)
+    textured = side >= _TEXTURE_SIDE
     links = [np.empty((4, 0), np.intp)]
     for left, right in _candidates(thumbnails, _COARSE_TEXTURE if textured else _COARSE_OUTLINE, progress):
         copy = _cosine(_outline(thumbnails[left]), _outline(thumbnails[right])) >= _SAME_OUTLINE
@@ -61,33 +78,82 @@ def near_identical(thumbnails: Pixels, labels: Indices, side: int, progress: Pro
 
 
 def _candidates(thumbnails: Pixels, floor: float, progress: Progress) -> Iterator[tuple[Indices, Indices]]:
-    """Pair each image with its best match by coarse outline in each slice of the images before it.
+    """Pair each image with its best match by coarse outline among the earlier images of some bins.
 
     That bounds the pairs to examine, however alike the images are, and still links every set of copies.
     """
-    count = len(thumbnails)
-    starts = range(0, count, _BLOCK)
-    coarse = np.empty((count, 64), np.float32)
-    for start in starts:
-        coarse[start : start + _BLOCK] = _outline(thumbnails[start : start + _BLOCK], 8)
-    width = min(count // _SLICES + 1, _BLOCK)
-    for start in progress.track(starts, "Comparing images", len(starts)):
-        stop = min(start + _BLOCK, count)
-        for first in range(0, stop - 1, width):
-            rows = np.arange(max(start, first + 1), stop)
-            scores = coarse[rows] @ coarse[first : first + width].T
-            if first + width > start:
-                scores[np.arange(first, first + scores.shape[1]) >= rows[:, None]] = -1
+    coarse = np.concatenate([_outline(block, 8) for block in _in_blocks(thumbnails)])
+    bins = _slices(len(coarse)) if len(coarse) <= _ALL_PAIRS else _neighbourhoods(coarse)
+    for members, seekers in progress.track(bins, "Comparing images", len(bins)):
+        for rows in _in_blocks(seekers[seekers > members[0]]):
+            scores = coarse[rows] @ coarse[members].T
+            overlap = np.searchsorted(rows, members[-1], side="right")
+            scores[:overlap][members >= rows[:overlap, None]] = -1
             best = scores.argmax(axis=1)
             close = scores[np.arange(len(rows)), best] >= floor
             if close.any():
-                yield rows[close], first + best[close]
+                yield rows[close], members[best[close]]
+
+
+def _slices(count: int) -> list[_Bin]:
+    """Bins in which every image meets every other."""
+    everyone = np.arange(count)
+    return _sliced(_Bin(everyone, everyone), count // _SLICES + 1)
+
+
+def _sliced(whole: _Bin, width: int) -> list[_Bin]:
+    """The best match by coarse outline need not be the copy, so each slice puts one forward."""
+    starts = range(0, len(whole.members), width)
+    return [_Bin(whole.members[start : start + width], whole.seekers) for start in starts]
+
+
+def _neighbourhoods(coarse: Vectors) -> list[_Bin]:
+    """Bins of images that look alike, by k-means, each sought in by the images that lie near it.
+
+    A copy lies in the bin of its original or in one beside it, so the work for an image need not grow with
+    the set.
+    """
+    centres = coarse[::_BIN_SIZE]
+    some = coarse[::4]
+    for _ in range(_REFINEMENTS):
+        homes = _nearest(some, centres, 1)[:, 0]
+        sums = [np.bincount(homes, weights=values, minlength=len(centres)) for values in some.T]
+        centres = _unit(np.stack(sums, axis=1).astype(np.float32))
+    nearest = _nearest(coarse, centres, _BINS_SOUGHT)
+    members = _positions_by_value(nearest[:, 0], len(centres))
+    seekers = _positions_by_value(nearest.ravel(), len(centres))
+    bins = []
+    for own, near in zip(members, seekers, strict=True):
+        bins += _sliced(_Bin(own, near // _BINS_SOUGHT), min(len(own) // _SLICES_OF_A_BIN + 1, _BLOCK))
+    return bins
+
+
+def _nearest(vectors: Vectors, centres: Vectors, count: int) -> Indices:
+    """Vectors × `count`: the centres that each is most like, the likest first."""
+    found = []
+    for block in _in_blocks(vectors):
+        scores = block @ centres.T
+        best = np.empty((len(block), count), np.intp)
+        for rank in range(count):
+            best[:, rank] = scores.argmax(axis=1)
+            scores[np.arange(len(block)), best[:, rank]] = -2
+        found.append(best)
+    return np.concatenate(found)
+
+
+def _positions_by_value(values: Indices, count: int) -> list[Indices]:
+    return np.split(np.argsort(values, kind="stable"), np.bincount(values, minlength=count).cumsum()[:-1])
+
+
+def _in_blocks(array: NDArray[_Element]) -> list[NDArray[_Element]]:
+    return [array[start : start + _BLOCK] for start in range(0, len(array), _BLOCK)]
 
 
 def _outline(thumbnails: Pixels, frequencies: int = 16) -> Vectors:
     # Less one pixel's value, so that a blank image gives exactly zero and matches nothing.
     pixels = thumbnails.astype(np.float32) - thumbnails[:, :1, :1]
-    basis, steps = _COSINES[:frequencies], _STEPS[:frequencies].astype(np.float32)
+    basis = _COSINES[:frequencies]
+    steps = _STEPS[:frequencies].astype(np.float32)
     # Amplitude falls with frequency in photographs; the weights undo that.
     return _unit(basis @ pixels @ basis.T * np.hypot(steps[:, None], steps))
 
@@ -113,7 +179,8 @@ def _lumps_together(clusters: Indices, labels: Indices) -> bool:
 
     That is so if most classes are mostly one cluster, or if one large cluster runs across classes.
     """
-    largest = [(np.bincount(clusters[labels == c]).max(), (labels == c).sum()) for c in np.unique(labels)]
+    by_class = [clusters[rows] for rows in _positions_by_value(labels, labels.max() + 1) if len(rows)]
+    largest = [(np.unique(own, return_counts=True)[1].max(), len(own)) for own in by_class]
     lumped = sum(size >= 4 and size > total / 2 for size, total in largest)
     mix = np.bincount(labels[clusters == np.bincount(clusters).argmax()])
     return bool(lumped > len(largest) / 2 or (mix.sum() > len(labels) / 50 and mix.sum() - mix.max() >= 20))

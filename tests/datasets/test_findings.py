@@ -35,6 +35,7 @@ def sheet(tree):
         ("label", "Mass; Effusion", "Mass", "Effusion", "None"),
         ("label", '"Effusion, Mass"', "Mass", "Effusion", "no_finding"),
         ("label", "\"['Mass', 'Effusion']\"", "['Mass']", "['Effusion']", "[]"),
+        ("Effusion,Mass", "1.000e+00,1", "0.000e+00,1", "1,0", "0,0"),
         ("Mass,Effusion", "1,1", "1,0", "0,1", "0,0"),
         (
             "Sex,No Finding,Effusion,Mass,notes",
@@ -67,6 +68,7 @@ def test_blank_and_minus_one_are_unknown(sheet):
     [
         (("NORMAL,PNEUMONIA", "1,0", "0,1"), ["NORMAL", "PNEUMONIA"]),
         (("MEL,NV,UNK", "0.0,1.0,0.0", "1.0,0.0,0.0"), ["NV", "MEL"]),
+        (("a,b", "1,0", "0,1", "1,0", ",1"), ["a", "b", "a", "b"]),
         (("a,b", "x,", ",x"), ["a", "b"]),
         (("label", "Effusion", "No Finding"), ["Effusion", "No Finding"]),
         (("label", '"otitis, acute"', "otitis", "normal"), ["otitis, acute", "otitis", "normal"]),
@@ -88,7 +90,8 @@ def test_the_columns_of_findings_can_be_chosen(sheet):
     [
         (("label", "A|B", "No Finding|A"), "row 3: 'No Finding.A' names a finding, and also"),
         (("label", "A|B", ""), "row 3: no label"),
-        (("A,B", *["1,1"] * 10, "1,l"), "row 12: 'l' under 'B' is not 1, 0, -1 or blank"),
+        (("A,B", "1,1", "0,0", "1,l"), "row 4: 'l' under 'B' is not 1, 0, -1 or blank"),
+        (("A,B", "1,0", "0,1", "1,0", "0,"), "row 5: an image has one class here"),
         (("A,a", "1,1", "0,1"), "2 columns are called 'a'"),
         (("A", "1", "0"), "no column 'label'"),
     ],
@@ -115,7 +118,7 @@ def test_a_class_folder_says_nothing_of_other_findings(tree):
 
 
 def test_a_model_of_classes_refuses_findings(sheet):
-    with pytest.raises(DataError, match="row 3: the model gives one class"):
+    with pytest.raises(DataError, match="row 3: an image has one class"):
         read_for_model(sheet("A,B", "1,0", "1,1"), ["A", "B"], False)
     with pytest.raises(DataError, match=r"no class 'A\|B'"):
         read_for_model(sheet("label", "A", "A|B"), ["A", "B"], False)

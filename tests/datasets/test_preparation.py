@@ -41,6 +41,24 @@ def test_a_seventh_is_split_off_and_the_test_split_is_untouched(make, notes, cou
     assert (result.audit, notes.text) == (Audit(0, 0, 0, 0, 0, 0), "")
 
 
+def test_a_test_share_is_whole_patients_and_leaves_the_supplied_splits_alone(make):
+    samples = [replace(sample, group=str(n // 2)) for n, sample in enumerate(make("train", a=40, b=20))]
+    result = prepare_training(samples + make("val", a=4, b=4) + make("test", a=2), seed=0, test_share=0.2)
+    assert sizes(result, result.set_aside) == {"a": 8, "b": 4}
+    assert sorted([*result.train, *result.set_aside]) == list(range(60))
+    assert not set(result.train // 2) & set(result.set_aside // 2)
+    assert result.targets[[0, 59]].tolist() == [[0], [1]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_site_gives_its_share_of_each_class(make, seed):
+    small = [replace(sample, site="small") for sample in make(a=7, b=7)]
+    large = [replace(sample, site="large") for sample in make(a=70, b=35)]
+    result = prepare_training(small + large, seed=seed)
+    assert sizes(result, result.validation[result.validation < 14]) == {"a": 1, "b": 1}
+    assert sizes(result, result.validation) == {"a": 11, "b": 6}
+
+
 def test_validation_is_capped(make, monkeypatch):
     monkeypatch.setattr(preparation, "MAX_VALIDATION", 4)
     assert len(prepare_training(make(a=35, b=35), seed=0).validation) == 4

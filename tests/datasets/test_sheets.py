@@ -33,6 +33,7 @@ def read(tree, notes):
         "sep=;\n" + CLEAN.replace(",", ";"),
         "\n".join('"' + line.replace(",", '";"') + '"' for line in CLEAN.split()),
         CLEAN + CLEAN,
+        "```\n" + CLEAN + "```",
         CLEAN + "Total,3",
         CLEAN.replace("a.png,1,7", 'a.png,1,"0,007"'),
         CLEAN.replace("x/", ".\\x\\"),

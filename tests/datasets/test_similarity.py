@@ -19,6 +19,15 @@ def test_every_copy_is_found_across_blocks(notes, monkeypatch, count):
     assert clusters(pixels, np.zeros(2 * count, int), 28, notes).tolist() == [*range(count)] * 2
 
 
+def test_copies_are_found_in_a_set_too_large_to_compare_every_pair(notes, monkeypatch):
+    monkeypatch.setattr("cel_edge.datasets.similarity._ALL_PAIRS", 1000)
+    monkeypatch.setattr("cel_edge.datasets.similarity._BIN_SIZE", 50)
+    pixels = np.tile(noise(1000), (3, 1, 1)) + noise(3000, 1)
+    pixels = np.concatenate([pixels, np.zeros((200, 32, 32))])
+    expected = [*range(1000)] * 3 + [*range(3000, 3200)]
+    assert clusters(pixels, np.zeros(3200, int), 28, notes).tolist() == expected
+
+
 @pytest.mark.parametrize(("side", "expected"), [(224, [0, 0, 2]), (28, [0, 1, 2])])
 def test_small_images_must_be_closer(notes, side, expected):
     pixels = noise(2)[[0, 0, 1]] + noise(3, 10)

@@ -7,9 +7,11 @@ from ...text import counted, listed
 from ..classes import folded
 from ..samples import SPLIT_NAMES, Sample, Split
 from ..settings import DataSettings
-from .labels import read_labels
+from .label_cells import labels_in_cells
+from .label_columns import holds_marks, holds_only_marks, labels_in_columns
+from .labels import Label
 from .paths import locate, tidy_name
-from .table import patient_in, read_table
+from .table import Table, bare, patient_in, read_table
 
 _SPLITS: dict[str, Split] = {**SPLIT_NAMES, "validate": "val", "dev": "val"}
 
@@ -21,7 +23,7 @@ def read_sheet(path: Path, settings: DataSettings, findings: bool | None, progre
     group_column = table.column("group", settings.group_column) if settings.group is None else None
     split_column = table.column("split", settings.split_column)
     taken = {path_column, group_column, split_column}
-    labels, label_column = read_labels(table, settings.label_column, taken, findings, progress)
+    labels, label_column = _labels(table, settings.label_column, taken, findings, progress)
     places = locate(path, {tidy_name(row[path_column]) for _, row in table.rows})
 
     samples: dict[Sample, None] = {}
@@ -49,6 +51,28 @@ def read_sheet(path: Path, settings: DataSettings, findings: bool | None, progre
     if group_column is not None:
         note_patient_column(list(samples), f"the column '{table.header[group_column]}'", progress)
     return sorted(samples, key=lambda sample: sample.name)
+
+
+def _labels(
+    table: Table, name: str | None, taken: set[int | None], findings: bool | None, progress: Progress
+) -> tuple[list[Label], int | None]:
+    """A label for each row, and the column that names them, if there is one.
+
+    `name` is the user's choice of columns, and `taken` are those with another role.
+    """
+    if name is not None and "," in name and bare(name) not in map(bare, table.header):
+        chosen = [table.column("label", part.strip()) for part in name.split(",") if part.strip()]
+        return labels_in_columns(table, [at for at in chosen if at is not None], findings, progress), None
+    column = table.column("label", name)
+    if column is None:
+        columns = [at for at in range(len(table.header)) if at not in taken and holds_marks(table, at)]
+        # A lone column of 0 and 1 could be anything, unless a model's findings are being looked for.
+        if len(columns) < (1 if findings else 2):
+            raise table.missing("label", None)
+        return labels_in_columns(table, columns, findings, progress), None
+    if findings and holds_only_marks(table, column):
+        return labels_in_columns(table, [column], findings, progress), None
+    return labels_in_cells(table, column, findings, progress), column
 
 
 def note_patient_column(samples: list[Sample], column: str, progress: Progress) -> None:

@@ -75,12 +75,13 @@ class Table:
             f"add a header that has it, or name another column with `{role}_column=`"
         )
 
-    def refuse(self, faults: list[tuple[int, str]]) -> None:
+    def refuse(self, faults: list[tuple[int, str]], advice: str = "") -> None:
         """Raise `DataError` if any row, given by its number, has a fault."""
         if faults:
             lines = [f"row {number}: {fault}" for number, fault in sorted(faults)]
             rows = counted(len({number for number, _ in faults}), "row")
-            raise DataError(f"{self.path}: {listed(lines, 10, '; ')}. Correct or remove {rows}")
+            message = f"{self.path}: {listed(lines, 10, '; ')}. Correct or remove {rows}"
+            raise DataError(f"{message}. {advice}" if advice else message)
 
     def cells_by_heading(self, row: list[str], without: set[int | None]) -> dict[str, str]:
         return {heading: row[at] for at, heading in enumerate(self.header) if heading and at not in without}
@@ -99,7 +100,7 @@ class _Header(NamedTuple):
 
 
 def read_table(path: Path, settings: DataSettings) -> Table:
-    """Skips titles, empty rows, repeats of the header and totals."""
+    """Skips titles, empty rows, lines of dashes, repeats of the header and totals."""
     header = _find_header(path, settings)
     width = max(at for at, heading in enumerate(header.cells, 1) if heading)
     table = Table(path, header.number, header.cells[:width], [])
@@ -108,7 +109,8 @@ def read_table(path: Path, settings: DataSettings) -> Table:
     for number, cells in islice(header.grid, header.number, None):
         row = cells[:width] + [""] * (width - len(cells))
         is_total = _TOTAL.fullmatch(row[path_column] or row[0])
-        if not any(cells) or row == table.header or is_total:
+        is_rule = not any(map(str.isalnum, "".join(cells)))
+        if is_rule or row == table.header or is_total:
             continue
         if isinstance(header.grid, Text) and any(cells[width:]):
             separator = header.grid.separator
