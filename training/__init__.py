@@ -1,33 +1,38 @@
 """Train a Complementary Ensemble in PyTorch and export it as a model folder."""
 
-from importlib.util import find_spec
-from typing import Any
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from cel_edge.errors import MissingExtraError, needs_extra
+from cel_edge.errors import require
 from cel_edge.progress import LOGGED, Progress
 from cel_edge.system.files import StrPath
 
 from .publish.summary import Summary
-from .settings import Settings
+from .settings import Settings, TrainKeywords
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 __all__ = ["Settings", "Summary", "train"]
 
 
 def train(
-    data: StrPath,
+    data: StrPath | Sequence[StrPath],
     output: StrPath,
     *,
     resume: bool = False,
     overwrite: bool = False,
     progress: Progress = LOGGED,
-    **settings: Any,
+    **settings: "Unpack[TrainKeywords]",
 ) -> Summary:
-    """Train on the labelled set `data` and write the model folder `output`.
+    """Train on the labelled set `data`, or on several together, and write the model folder `output`.
 
     `settings` are the fields of `Settings`, which are also the options of `cel-edge train`.
     """
-    if not all(map(find_spec, ("torch", "timm", "onnx", "onnxscript", "sklearn"))):
-        raise MissingExtraError(needs_extra("training", "train"))
+    require("training", "train", "torch", "timm", "onnx", "onnxscript", "sklearn")
+    checked = Settings(**settings)
     from .run import run  # only here, so that the command line lists `train` without PyTorch
 
-    return run(data, output, Settings(**settings), resume=resume, overwrite=overwrite, progress=progress)
+    sets = [data] if isinstance(data, str | os.PathLike) else data
+    return run(sets, output, checked, resume=resume, overwrite=overwrite, progress=progress)

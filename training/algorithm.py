@@ -19,14 +19,15 @@ _LEAST_IMAGES = 8
 
 
 def train_ensemble(
-    samples: Indices,
+    rows: Indices,
     thresholds: Sequence[float],
     fit: Callable[[Sequence[Member], Indices], Member],
     margins: Callable[[Member, Indices], Floats],
     select: Select,
 ) -> tuple[list[Member], list[Indices]]:
     """The members M_i and their training sets X_i. `fit` starts from the weights of the last member given."""
-    members, subsets = [fit([], samples)], [samples]
+    members = [fit([], rows)]
+    subsets = [rows]
     for threshold in thresholds:
         subsets.append(select(subsets[-1], margins(members[-1], subsets[-1]), threshold))
         members.append(fit(members, subsets[-1]))
@@ -34,31 +35,32 @@ def train_ensemble(
 
 
 def train_independent(
-    samples: Indices, count: int, fit: Callable[[Sequence[Member], Indices], Member]
+    rows: Indices, count: int, fit: Callable[[Sequence[Member], Indices], Member]
 ) -> tuple[list[Member], list[Indices]]:
     """The plain ensemble, which Algorithm 1 is set against: every member trains on everything."""
     members: list[Member] = []
     for _ in range(count):
-        members.append(fit(members, samples))
-    return members, [samples] * count
+        members.append(fit(members, rows))
+    return members, [rows] * count
 
 
-def low_margin(samples: Indices, margins: Floats, threshold: float) -> Indices:
+def low_margin(rows: Indices, margins: Floats, threshold: float) -> Indices:
     """The paper's X_i."""
-    return samples[margins <= threshold]
+    return rows[margins <= threshold]
 
 
-def guarded_low_margin(labels: Indices, samples: Indices, margins: Floats, threshold: float) -> Indices:
-    """X_i, with each class topped up from its next lowest margins.
+def guarded_low_margin(targets: Indices, rows: Indices, margins: Floats, threshold: float) -> Indices:
+    """X_i, with each class topped up from its next lowest margins. `targets` is images × heads.
 
     A complement that sees one class, or a handful of images, learns that and nothing else.
     """
     chosen = margins <= threshold
-    for label in np.unique(labels[samples]):
-        own = np.flatnonzero(labels[samples] == label)
-        least = max(_LEAST_IMAGES, round(_LEAST_SHARE * len(own)))
-        chosen[own[np.argsort(margins[own], kind="stable")[:least]]] = True
-    return samples[chosen]
+    for labels in targets[rows].T:
+        for label in np.unique(labels[labels >= 0]):
+            own = np.flatnonzero(labels == label)
+            least = max(_LEAST_IMAGES, round(_LEAST_SHARE * len(own)))
+            chosen[own[np.argsort(margins[own], kind="stable")[:least]]] = True
+    return rows[chosen]
 
 
 def with_replay(hard: Indices, everything: Indices, rng: np.random.Generator) -> Indices:
@@ -68,5 +70,17 @@ def with_replay(hard: Indices, everything: Indices, rng: np.random.Generator) ->
     """
     total = max(round(COMPLEMENT_EPOCH * len(everything)), 2)
     from_hard = math.ceil(_HARD_SHARE * total)
-    draws = np.resize(rng.permutation(hard), from_hard), rng.permutation(everything)[: total - from_hard]
-    return rng.permutation(np.concatenate(draws))
+    hard_draw = np.resize(rng.permutation(hard), from_hard)
+    easy_draw = rng.permutation(everything)[: total - from_hard]
+    return rng.permutation(np.concatenate([hard_draw, easy_draw]))
+
+
+def site_repeats(sites: Indices) -> Indices:
+    """How often each image comes up in an epoch, so that a site counts as the square root of its size.
+
+    A site with a hundredth of the images of another then has a tenth of its say. With an equal say, its few
+    images would be learned by heart.
+    """
+    _, index, sizes = np.unique(sites, return_inverse=True, return_counts=True)
+    repeats: Indices = np.rint(np.sqrt(sizes.max() / sizes)).astype(np.intp)[index]
+    return repeats

@@ -1,14 +1,17 @@
-"""Turn settings and a look at the data into a plan with nothing left open."""
+"""Turn settings and a look at the data into a plan for each member, with nothing left open."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from cel_edge.errors import SettingError
+from cel_edge.model.cascade import member_weights
 from cel_edge.model.manifest import Method, PixelInput
 
 from .networks.backbones import describe_backbone
 from .settings import (
     DEFAULT_BACKBONE,
+    DEFAULT_COMPLEMENTS,
+    DEFAULT_EXPERTS,
     DEFAULT_THRESHOLD,
     RANDOM_WEIGHTS,
     SMALL_CNN,
@@ -17,104 +20,162 @@ from .settings import (
     Settings,
 )
 
+# Where a member's first weights come from. "own" is the user's checkpoint, "stored" the same member of the
+# model that the run starts from, and "parent" the member before it.
+Start = Literal["random", "pretrained", "own", "stored", "parent"]
+
 _SMALL_SIDE = 48  # up to here, a pretrained network's strides leave nothing of an image
 _LARGEST_SMALL_CNN = 64
+_LARGEST_EXPERT = 224
+
+# Peak learning rates, by what the weights start from.
+_RANDOM_RATE = 3e-3
+_PRETRAINED_RATE = 4e-4
+_CONTINUED_RATE = 2e-4
+_COMPLEMENT_RATE = 0.6  # of the primary's
+
+# These two spare pretrained features. A new classifier must catch up before it pulls them out of shape.
+_DROPOUT = 0.2
+_CLASSIFIER_RATE = 3.0
+
+# The share of the epochs, at the end, from which the best is chosen. Before that the learning rate is high,
+# and an epoch that wins on a small validation set has mostly been lucky.
+_JUDGED_SHARE = 0.2
 
 
-@dataclass(frozen=True)
-class Schedule:
-    """How one member trains."""
+@dataclass(frozen=True, kw_only=True)
+class NetworkPlan:
+    """A member that trains by gradient descent: the primary or a complement."""
 
+    backbone: str
+    start: Start
     input: PixelInput
     epochs: int
     learning_rate: float
     batch: int
     augment: Augment
     frozen: Freeze = "none"
-    gentle: bool = False  # spare pretrained features, with dropout and a classifier that learns faster
+    dropout: float | None = None  # before the classifier; None leaves the backbone's own
+    classifier_rate: float = 1.0  # times the learning rate
+    balanced: bool = True  # whether the classes count equally in the loss
+    judged_share: float = _JUDGED_SHARE
+    # The rest is for a complement of Algorithm 1.
+    threshold: float | None = None  # α_i: it trains on the images where its parent's margin is at most this
+    topped_up: bool = False  # whether a class that is scarce among those gets more
+    replay: bool = False  # whether its epochs also draw from all the training images
 
     @property
-    def tail_only(self) -> bool:
+    def shares_trunk(self) -> bool:
         return self.frozen == "trunk"
 
 
-@dataclass(frozen=True)
-class Plan:
+@dataclass(frozen=True, kw_only=True)
+class ExpertPlan:
+    """A member that is a frozen backbone under a fitted head."""
+
     backbone: str
+    start: Literal["pretrained", "stored"]
+    input: PixelInput
+    threshold: float | None  # it emphasises the images where the primary's margin is at most this
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    members: tuple[NetworkPlan | ExpertPlan, ...]  # the primary first, and the experts last
+    seed: int
+    trim_borders: bool
+    # How the trained members are put together. Only calibration and the model card read these.
     method: Method
     paper: bool
-    pretrained: bool
-    members: int
-    primary: Schedule
-    complement: Schedule
-    thresholds: tuple[float, ...]  # α_i for each complement of a chain
-    weights: tuple[float, ...] | None  # β, or None to choose it on validation data
-    seed: int
+    beta: tuple[float, ...] | None  # None to choose it on validation data
+
+    @property
+    def networks(self) -> tuple[NetworkPlan, ...]:
+        return tuple(member for member in self.members if isinstance(member, NetworkPlan))
+
+    @property
+    def experts(self) -> tuple[ExpertPlan, ...]:
+        return tuple(member for member in self.members if isinstance(member, ExpertPlan))
+
+    @property
+    def primary(self) -> NetworkPlan:
+        return self.networks[0]
 
     @property
     def caches_features(self) -> bool:
         """Whether the trunk gives the same output for an image throughout the run."""
-        return self.primary.tail_only and self.primary.augment == "none"
+        return self.primary.shares_trunk and self.primary.augment == "none"
 
 
-def make_plan(settings: Settings, *, images: int, side: int, colour: bool) -> Plan:
-    """`side` is the images' usual shorter side in pixels."""
+@dataclass(frozen=True, kw_only=True)
+class Inherited:
+    """What the plan needs to know of the model that a run starts from."""
+
+    networks: int
+    experts: tuple[str, ...]
+    same_outputs: bool
+
+
+def make_plan(
+    settings: Settings, *, images: int, side: int, colour: bool, inherited: Inherited | None = None
+) -> Plan:
+    """`images` counts the training images, and `side` is their usual shorter side in pixels."""
     small_images = side <= _SMALL_SIDE
-    backbone = settings.backbone or (SMALL_CNN if small_images and not settings.weights else DEFAULT_BACKBONE)
     paper = settings.recipe == "paper"
-    size, complement_size = _sizes(settings, backbone, side)
+    complements = DEFAULT_COMPLEMENTS if settings.complements is None else settings.complements
+    backbone = _backbone(settings, small_images)
+    experts = _expert_names(settings, small_images, inherited)
+    size, complement_size = _sizes(settings, backbone, side, alone=not complements and not experts)
     channels: Literal[1, 3] = 3 if colour else 1
-    augment = settings.augment or ("shift" if small_images else "standard")
-    pretrained = backbone != SMALL_CNN and settings.weights != RANDOM_WEIGHTS
-    gentle, chain = pretrained and not (paper or settings.primary), settings.method == "complementary"
-    if pretrained:
-        epochs, rate, batch = _epochs(36_000, images, 5, 40), 4e-4, 32
-    else:
-        epochs, rate, batch = _epochs(1_000_000, images, 15, 60), 3e-3, 64
-    each = Schedule(
-        input=PixelInput(size=size, channels=channels),
-        epochs=settings.epochs or epochs,
-        learning_rate=rate,
-        batch=min(batch, max(4, images // 8)),
-        augment=augment,
-        frozen=settings.freeze or ("stem" if gentle else "none"),
-        gentle=gentle,
-    )
-    thresholds = tuple(settings.thresholds or [DEFAULT_THRESHOLD]) * chain
-    weights = settings.beta or (None if chain and not paper else [1.0] * (settings.complements + 1))
+
+    primary = _primary(settings, backbone, PixelInput(size=size, channels=channels), images, small_images)
+    if inherited:
+        primary = _continued(primary, inherited)
+    members: list[NetworkPlan | ExpertPlan] = [
+        replace(primary, start="own", epochs=0) if settings.primary else primary
+    ]
+    for threshold in _thresholds(settings, complements):
+        complement = _complement(settings, primary, complement_size, threshold)
+        if inherited and len(members) < inherited.networks:
+            complement = replace(complement, start="stored")
+        members.append(complement)
+    members += [_expert(settings, name, channels, inherited) for name in experts]
     return Plan(
-        backbone=backbone,
-        method=settings.method,
-        paper=paper,
-        pretrained=pretrained,
-        members=settings.complements + 1,
-        primary=replace(each, epochs=0) if settings.primary else each,
-        complement=replace(
-            each,
-            input=PixelInput(size=complement_size, channels=channels),
-            learning_rate=rate * (0.6 if chain else 1),
-            frozen="trunk" if settings.layers == "tail" else each.frozen,
-        ),
-        thresholds=thresholds * settings.complements if len(thresholds) == 1 else thresholds,
-        weights=tuple(weight / sum(weights) for weight in weights) if weights else None,
+        members=tuple(members),
         seed=settings.seed,
+        trim_borders=not (small_images or paper or settings.primary),
+        method=settings.method or "complementary",
+        paper=paper,
+        beta=_beta(settings, len(members)),
     )
 
 
-def _epochs(views: int, images: int, least: int, most: int) -> int:
-    return min(most, max(least, round(views / images)))
+def _backbone(settings: Settings, small_images: bool) -> str:
+    if settings.backbone:
+        return settings.backbone
+    has_weights_file = settings.weights not in (None, RANDOM_WEIGHTS)
+    return SMALL_CNN if small_images and not has_weights_file else DEFAULT_BACKBONE
 
 
-def _sizes(settings: Settings, backbone: str, side: int) -> tuple[int, int]:
+def _expert_names(settings: Settings, small_images: bool, inherited: Inherited | None) -> tuple[str, ...]:
+    if settings.named_experts is not None:
+        return settings.named_experts
+    if inherited:
+        return inherited.experts
+    if small_images or settings.names_the_members:
+        return ()
+    return DEFAULT_EXPERTS
+
+
+def _sizes(settings: Settings, backbone: str, side: int, alone: bool) -> tuple[int, int]:
     """The primary's size and the complements'. By default the primary glances and they look closer."""
-    native, resizable = (
-        (min(max(side, 8), _LARGEST_SMALL_CNN), False)
-        if backbone == SMALL_CNN
-        else describe_backbone(backbone)
-    )
-    chain = settings.method == "complementary" and settings.complements > 0
-    shared = settings.layers == "tail" or settings.freeze == "trunk"
-    closer = resizable and chain and settings.recipe == "default" and not shared
+    if backbone == SMALL_CNN:
+        native = min(max(side, 8), _LARGEST_SMALL_CNN)
+        resizable = False
+    else:
+        native, resizable = describe_backbone(backbone)
+    one_trunk = settings.layers == "tail" or settings.freeze == "trunk"
+    closer = resizable and settings.recipe == "default" and not (alone or settings.independent or one_trunk)
     size = settings.size or (native // 2 if closer and not settings.primary else native)
     complement_size = settings.complement_size or (max(size, min(2 * size, native)) if closer else size)
     if complement_size < size:
@@ -122,3 +183,86 @@ def _sizes(settings: Settings, backbone: str, side: int) -> tuple[int, int]:
     if complement_size != size and not resizable:
         raise SettingError(f"{backbone} works at one size only, so its complements cannot have another")
     return size, complement_size
+
+
+def _primary(
+    settings: Settings, backbone: str, spec: PixelInput, images: int, small_images: bool
+) -> NetworkPlan:
+    paper = settings.recipe == "paper"
+    pretrained = backbone != SMALL_CNN and settings.weights != RANDOM_WEIGHTS
+    spared = pretrained and not (paper or settings.primary)
+    if pretrained:
+        epochs = _epochs(36_000, images, least=5, most=40)
+    else:
+        epochs = _epochs(1_000_000, images, least=15, most=60)
+    batch = min(32 if pretrained else 64, max(4, images // 8))
+    return NetworkPlan(
+        backbone=backbone,
+        start="pretrained" if pretrained else "random",
+        input=spec,
+        epochs=settings.epochs or epochs,
+        learning_rate=_PRETRAINED_RATE if pretrained else _RANDOM_RATE,
+        batch=min(settings.batch or batch, max(images, 2)),
+        augment=settings.augment or ("shift" if small_images else "standard"),
+        frozen=settings.freeze or ("stem" if spared else "none"),
+        dropout=_DROPOUT if spared else None,
+        classifier_rate=_CLASSIFIER_RATE if spared else 1.0,
+        judged_share=1.0 if paper else _JUDGED_SHARE,
+    )
+
+
+def _epochs(views: int, images: int, *, least: int, most: int) -> int:
+    return min(most, max(least, round(views / images)))
+
+
+def _continued(primary: NetworkPlan, inherited: Inherited) -> NetworkPlan:
+    """Trained weights take the rate of pretrained ones, and less where they already know the classes."""
+    if inherited.same_outputs:
+        return replace(primary, start="stored", learning_rate=_CONTINUED_RATE, classifier_rate=1.0)
+    return replace(primary, start="stored", learning_rate=_PRETRAINED_RATE, classifier_rate=_CLASSIFIER_RATE)
+
+
+def _thresholds(settings: Settings, complements: int) -> list[float]:
+    thresholds = [DEFAULT_THRESHOLD] if settings.thresholds is None else list(settings.thresholds)
+    if len(thresholds) == 1:
+        return thresholds * complements
+    if len(thresholds) != complements:
+        raise SettingError(f"`thresholds=` must be one margin, or one for each of {complements} complements")
+    return thresholds
+
+
+def _complement(settings: Settings, primary: NetworkPlan, size: int, threshold: float) -> NetworkPlan:
+    if settings.independent:
+        return primary
+    literal = settings.recipe == "paper"
+    return replace(
+        primary,
+        start="parent",
+        input=PixelInput(size=size, channels=primary.input.channels),
+        learning_rate=primary.learning_rate * _COMPLEMENT_RATE,
+        frozen="trunk" if settings.layers == "tail" else primary.frozen,
+        threshold=threshold,
+        balanced=not literal,
+        topped_up=not literal,
+        replay=not literal,
+    )
+
+
+def _expert(
+    settings: Settings, backbone: str, channels: Literal[1, 3], inherited: Inherited | None
+) -> ExpertPlan:
+    native, _ = describe_backbone(backbone)
+    threshold = settings.thresholds[0] if settings.thresholds else DEFAULT_THRESHOLD
+    return ExpertPlan(
+        backbone=backbone,
+        start="stored" if inherited and backbone in inherited.experts else "pretrained",
+        input=PixelInput(size=min(native, _LARGEST_EXPERT), channels=channels),
+        threshold=None if settings.independent else threshold,
+    )
+
+
+def _beta(settings: Settings, members: int) -> tuple[float, ...] | None:
+    if settings.beta is None:
+        equal = settings.independent or settings.recipe == "paper"
+        return (1 / members,) * members if equal else None
+    return member_weights(settings.beta, members)

@@ -4,7 +4,7 @@ import pytest
 from cel_edge.training.algorithm import guarded_low_margin, low_margin, train_ensemble, with_replay
 
 
-def test_each_member_trains_on_its_parents_low_margin_samples_from_its_parents_weights():
+def test_each_member_is_given_its_parent_and_its_parents_low_margin_rows():
     margins = {"M0": [0.1, 0.5, 0.6, 0.4, 0.2], "M1": [0.9, 0.3, 0.0, 0.31, 0.1]}
     calls = []
 
@@ -26,7 +26,7 @@ def test_each_member_trains_on_its_parents_low_margin_samples_from_its_parents_w
 )
 def test_an_empty_or_one_class_set_is_topped_up_with_the_next_lowest_margins(threshold, expected):
     labels, margins = np.arange(400) // 200, (np.arange(400) + 0.5) / 400
-    assert guarded_low_margin(labels, np.arange(400), margins, threshold).tolist() == expected
+    assert guarded_low_margin(labels[:, None], np.arange(400), margins, threshold).tolist() == expected
 
 
 def test_a_quarter_of_a_complements_epoch_is_hard():

@@ -1,15 +1,17 @@
-"""From trained members to a model of ONNX files."""
+"""From trained members to their ONNX files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from cel_edge.errors import TrainingError
-from cel_edge.fitting.calibration import uncalibrated
+from cel_edge.images import Pixels
 from cel_edge.inference.self_test import with_self_test
 from cel_edge.model import Model, sha256
+from cel_edge.model.cascade import exact_alpha
+from cel_edge.model.heads import blank_findings
 from cel_edge.model.manifest import (
     FEATURES,
     HEATMAP,
@@ -19,74 +21,160 @@ from cel_edge.model.manifest import (
     Manifest,
     Member,
     PixelInput,
+    Reading,
     Training,
 )
+from cel_edge.progress import Progress
 
-from ..loop.fit import Fitted, Trainer
-from ..networks.backbones import Network
+from ..experts.fit import FittedExpert
+from ..loop.fit import Fitted
+from ..networks.trunk import Trunk
+from .expert_graphs import ExpertGraph, ExpertHeatmap
 from .graphs import ComplementGraph, PrimaryGraph, TailGraph, class_activation, heatmap_graph, plain_images
 from .onnx_writer import export
 
-_COMPARED_IMAGES = 7
+Examples = Callable[[PixelInput], Pixels]  # a few real images, on which each file is compared with PyTorch
+
+_EXPERT_EXAMPLES = 2  # each is slow
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What the manifest says of the members, before they are calibrated, and the files that it names."""
+
+    members: tuple[Member, ...]
+    heatmaps: tuple[HashedFile, ...] | None
+    files: dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class _Files:
+    stem: str
+    input: PixelInput | str
+    graph: bytes
+    heatmap: bytes | TrainingError  # or why there is none
 
 
 def assemble(
-    trainer: Trainer, fitted: Sequence[Fitted], classes: tuple[str, ...], training: Training
-) -> Model:
-    """Export every member, and its heatmap graph. The model is not yet calibrated."""
-    rows = trainer.validation[np.linspace(0, len(trainer.validation) - 1, _COMPARED_IMAGES).astype(int)]
-    weights = trainer.plan.weights or [1 / len(fitted)] * len(fitted)
-    files: dict[str, bytes] = {}
-    members: list[Member] = []
-    heatmaps: list[HashedFile] | None = []
-    for index, member in enumerate(trainer.progress.track(fitted, "Exporting", len(fitted))):
-        network = member.network.cpu().to(memory_format=torch.contiguous_format).eval().requires_grad_(False)
-        source: PixelInput | str = member.schedule.input
-        pixels = torch.from_numpy(trainer.feed.cache[member.schedule.input][rows])
-        last_map = network.last_map(plain_images(pixels))
-        inputs, expected = {"pixels": pixels}, {LOGITS: network(plain_images(pixels)), LAST_MAP: last_map}
-        graph: torch.nn.Module
-        if index == 0:
-            graph = PrimaryGraph(network, trainer.feed.trunk, pixels)
-            expected = dict(zip(PrimaryGraph.outputs, graph(pixels), strict=True)) | expected
-            features = expected[FEATURES]
-        elif member.schedule.tail_only:
-            graph = TailGraph(network, trainer.feed.trunk, member.schedule.input)
-            source, inputs = FEATURES, {FEATURES: features}
+    fitted: Sequence[Fitted | FittedExpert],
+    beta: Sequence[float],
+    trunk: Trunk,
+    examples: Examples,
+    progress: Progress,
+) -> Exported:
+    """Export every member, and its heatmap graph."""
+    networks = [member for member in fitted if isinstance(member, Fitted)]
+    exported = []
+    for index, member in enumerate(progress.track(fitted, "Exporting", len(fitted))):
+        pixels = torch.from_numpy(examples(member.plan.input))
+        if isinstance(member, Fitted):
+            exported.append(_export_network(index, networks, trunk, pixels))
         else:
-            graph = ComplementGraph(network)
-        stem = f"complement-{index}" if index else "primary"
-        name = f"{stem}.onnx"
-        files[name] = export(graph, name, inputs, expected)
+            exported.append(_export_expert(index - len(networks) + 1, member, pixels[:_EXPERT_EXAMPLES]))
+
+    files = {}
+    members = []
+    for each, weight in zip(exported, beta, strict=True):
+        name = f"{each.stem}.onnx"
+        files[name] = each.graph
         members.append(
-            Member(
-                file=name, sha256=sha256(files[name]), weight=weights[index], temperature=1.0, input=source
-            )
+            Member(file=name, sha256=sha256(each.graph), weight=weight, temperature=1.0, input=each.input)
         )
-        if heatmaps is not None:
-            name = f"{stem}.heatmap.onnx"
-            try:
-                files[name] = _export_heatmap(network, name, last_map, expected[LOGITS])
-                heatmaps.append(HashedFile(file=name, sha256=sha256(files[name])))
-            except TrainingError as error:
-                trainer.progress.note(f"this model will have no heatmaps: {error}")
-                heatmaps = None
+    heatmaps = {}
+    for each in exported:
+        if isinstance(each.heatmap, TrainingError):
+            progress.note(f"This model will have no heatmaps: {each.heatmap}")
+            return Exported(tuple(members), None, files)
+        heatmaps[f"{each.stem}.heatmap.onnx"] = each.heatmap
+    hashed = tuple(HashedFile(file=name, sha256=sha256(content)) for name, content in heatmaps.items())
+    return Exported(tuple(members), hashed, files | heatmaps)
+
+
+def uncalibrated_model(
+    exported: Exported,
+    classes: tuple[str, ...],
+    *,
+    findings: bool,
+    trim_borders: bool,
+    training: Training | None,
+) -> Model:
+    """A model that runs and has its self-test, but has no temperatures or thresholds yet."""
+    members = exported.members
     manifest = Manifest(
         classes=classes,
-        members=tuple(members),
-        alpha=None,
-        offset=(0.0,) * len(classes),
-        heatmaps=tuple(heatmaps) if heatmaps else None,
+        members=members,
+        alpha=exact_alpha([member.weight for member in members]),
+        offset=() if findings else (0.0,) * len(classes),
+        findings=blank_findings(len(classes), len(members)) if findings else None,
+        heatmaps=exported.heatmaps,
+        reading=Reading(trim_borders=trim_borders),
         training=training,
     )
-    return with_self_test(Model(manifest, files).with_cascade(uncalibrated(weights, len(classes)), 0.0))
+    return with_self_test(Model(manifest, exported.files))
 
 
-def _export_heatmap(network: Network, name: str, last_map: Tensor, logits: Tensor) -> bytes:
+def _export_network(index: int, fitted: Sequence[Fitted], trunk: Trunk, pixels: Tensor) -> _Files:
+    plan = fitted[index].plan
+    network = fitted[index].network.cpu().to(memory_format=torch.contiguous_format)
+    network.eval().requires_grad_(False)
+    last_map = network.last_map(plain_images(pixels))
+    source: PixelInput | str = plan.input
+    inputs = {"pixels": pixels}
+    expected = {LOGITS: network(plain_images(pixels)), LAST_MAP: last_map}
+    graph: torch.nn.Module
+    if index == 0:
+        graph = PrimaryGraph(network, trunk, pixels)
+        expected = dict(zip(PrimaryGraph.outputs, graph(pixels), strict=True)) | expected
+    elif plan.shares_trunk:
+        graph = TailGraph(network, trunk, plan.input)
+        from_primary = PrimaryGraph(fitted[0].network, trunk, pixels)(pixels)
+        source = FEATURES
+        inputs = {FEATURES: from_primary[PrimaryGraph.outputs.index(FEATURES)]}
+    else:
+        graph = ComplementGraph(network)
+    stem = f"complement-{index}" if index else "primary"
+    content = export(graph, f"{stem}.onnx", inputs, expected, backbone=plan.backbone)
     if last_map.ndim != 4:
-        raise TrainingError("its backbone ends in tokens, not in a feature map")
+        return _Files(
+            stem, source, content, TrainingError("its backbone ends in tokens, not in a feature map")
+        )
+
     last_map = last_map.contiguous()  # some backbones end channels-last, whose gradient ONNX cannot express
-    target = torch.nn.functional.one_hot(logits.argmax(dim=1), logits.shape[1]).float()
-    graph = heatmap_graph(network, last_map[:1], target[:1])
-    expected = {HEATMAP: class_activation(network, last_map, target)}
-    return export(graph, name, {LAST_MAP: last_map, "target": target}, expected, batched=False)
+    target = _likeliest(expected[LOGITS])
+    heatmap = heatmap_graph(network, last_map[:1], target[:1])
+    shares = class_activation(network, last_map, target)
+    return _Files(
+        stem, source, content, _export_heatmap(heatmap, stem, plan.backbone, last_map, target, shares)
+    )
+
+
+def _export_expert(number: int, member: FittedExpert, pixels: Tensor) -> _Files:
+    stem = f"expert-{number}"
+    backbone = member.plan.backbone
+    graph = ExpertGraph(member.network)
+    logits, maps = graph(pixels)
+    expected = {LOGITS: logits, LAST_MAP: maps}
+    content = export(graph, f"{stem}.onnx", {"pixels": pixels}, expected, backbone=backbone)
+
+    target = _likeliest(logits)
+    heatmap = ExpertHeatmap(member.network)
+    shares = torch.cat([heatmap(maps[[row]], target[[row]]) for row in range(len(maps))])
+    return _Files(
+        stem, member.plan.input, content, _export_heatmap(heatmap, stem, backbone, maps, target, shares)
+    )
+
+
+def _export_heatmap(
+    graph: torch.nn.Module, stem: str, backbone: str, maps: Tensor, target: Tensor, expected: Tensor
+) -> bytes | TrainingError:
+    inputs = {LAST_MAP: maps, "target": target}
+    try:
+        return export(
+            graph, f"{stem}.heatmap.onnx", inputs, {HEATMAP: expected}, backbone=backbone, batched=False
+        )
+    except TrainingError as error:
+        return error
+
+
+def _likeliest(logits: Tensor) -> Tensor:
+    return torch.nn.functional.one_hot(logits.argmax(dim=1), logits.shape[1]).float()

@@ -26,7 +26,8 @@ class PrimaryGraph(nn.Module):
 
     def __init__(self, network: Network, trunk: Trunk, example: Tensor) -> None:
         super().__init__()
-        self.network, self.end = network, trunk.end
+        self.network = network
+        self.end = trunk.end
         with torch.no_grad():
             self.summary = _Summary(_as_grid(network, self._run(example)[0]))
 
@@ -63,7 +64,8 @@ class TailGraph(ComplementGraph):
 
     def __init__(self, network: Network, trunk: Trunk, spec: PixelInput) -> None:
         super().__init__(network)
-        self.end, self.shape = trunk.end, (spec.size, spec.size, spec.channels)
+        self.end = trunk.end
+        self.shape = (spec.size, spec.size, spec.channels)
 
     def forward(self, features: Tensor) -> tuple[Tensor, ...]:
         with intercept(self.network, self.end, lambda _: features.clone()):

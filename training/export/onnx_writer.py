@@ -17,6 +17,8 @@ from cel_edge.errors import ModelError, TrainingError
 from cel_edge.inference.sessions import Session
 from cel_edge.model.onnx_files import IR_VERSION, OPSET, strip
 
+HALF = ".half"  # ends the name of a tensor that is stored in half precision
+
 _TOLERANCE = 2e-3  # of an output's largest value
 _HALVED_FROM = 1024  # values in a tensor
 
@@ -27,12 +29,28 @@ def export(
     inputs: Mapping[str, Tensor],
     expected: Mapping[str, Tensor],
     *,
+    backbone: str,
     batched: bool = True,
 ) -> bytes:
     """The ONNX file of `module`, which must give `expected` for `inputs` in ONNX Runtime.
 
-    The file takes any number of images if `batched`, and otherwise one at a time.
+    The file takes any number of images if `batched`, and otherwise one at a time. Its graph is named after
+    `backbone`, by which a later run knows what network to load its weights into.
     """
+    model = trace(module, name, inputs, list(expected), batched)
+    strip(model)
+    _halve(model.graph)
+    model.graph.name = backbone
+    model.ir_version = IR_VERSION
+    content: bytes = model.SerializeToString(deterministic=True)
+    onnx.checker.check_model(content)
+    _compare(content, name, list(inputs.values()), expected, batched)
+    return content
+
+
+def trace(
+    module: nn.Module, name: str, inputs: Mapping[str, Tensor], outputs: Sequence[str], batched: bool = True
+) -> onnx.ModelProto:
     examples = tuple(tensor[: 2 if batched else 1] for tensor in inputs.values())
     try:
         with _quiet():
@@ -40,7 +58,7 @@ def export(
                 module.eval(),
                 examples,
                 input_names=list(inputs),
-                output_names=list(expected),
+                output_names=list(outputs),
                 dynamic_shapes=[{0: "N"}] * len(inputs) if batched else None,
                 opset_version=OPSET,
                 dynamo=True,
@@ -54,14 +72,8 @@ def export(
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise TrainingError(f"{name}: PyTorch cannot export this backbone to ONNX ({cause})") from error
-    model = program.model_proto
-    strip(model)
-    _halve(model.graph)
-    model.ir_version = IR_VERSION
-    onnx.checker.check_model(model)
-    content: bytes = model.SerializeToString(deterministic=True)
-    _compare(content, name, list(inputs.values()), expected, batched)
-    return content
+    model: onnx.ModelProto = program.model_proto
+    return model
 
 
 @contextmanager
@@ -85,7 +97,7 @@ def _halve(graph: onnx.GraphProto) -> None:
             half = values.astype(np.float16)
             if np.array_equal(half, values):
                 cast = onnx.helper.make_node(
-                    "Cast", [f"{tensor.name}.half"], [tensor.name], to=onnx.TensorProto.FLOAT
+                    "Cast", [tensor.name + HALF], [tensor.name], to=onnx.TensorProto.FLOAT
                 )
                 tensor.CopyFrom(numpy_helper.from_array(half, cast.input[0]))
                 graph.node.insert(0, cast)

@@ -13,7 +13,7 @@ from cel_edge.model.manifest import PixelInput
 
 from ..networks.backbones import Network, to_images
 from ..networks.trunk import Trunk, intercept
-from .cache import Cache
+from .cache import PixelCache
 from .features import Features
 
 _SCORING_PIXELS = 16 * 224 * 224
@@ -21,7 +21,7 @@ _SCORING_PIXELS = 16 * 224 * 224
 
 @dataclass(frozen=True)
 class Feed:
-    cache: Cache
+    cache: PixelCache
     trunk: Trunk
     device: torch.device
     features: Features | None = None
@@ -37,14 +37,14 @@ class Feed:
                 yield self.images(spec, rows[:1])
 
     def images(self, spec: PixelInput, rows: Indices) -> Tensor:
-        return to_images(self.on_device(self.cache[spec][rows]))
+        return to_images(self.on_device(self.cache.read(spec, rows)))
 
     def on_device(self, array: np.ndarray) -> Tensor:
         """From pinned memory, so that the CPU gathers the next batch while the GPU works on this one."""
         tensor = torch.from_numpy(array)
-        return (
-            tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
-        )
+        if self.device.type == "cuda":
+            tensor = tensor.pin_memory()
+        return tensor.to(self.device, non_blocking=True)
 
 
 def scoring_batches(spec: PixelInput, rows: Indices) -> list[Indices]:

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cel_edge.model.manifest import PixelInput
+from cel_edge.system.files import whole_file
 
 from ..networks.backbones import Network
 from ..networks.trunk import Trunk, intercept
-from .workspace import whole_file
 
 Features = NDArray[np.float32]  # images × the trunk's shape
 

@@ -32,6 +32,10 @@ class Ranks:
             distributed.all_gather_object(values, value)
         return values
 
+    def wait(self) -> None:
+        """Until every rank has come this far."""
+        self.gather(None)
+
     def wrap(self, network: nn.Module) -> nn.Module:
         """The network, with its gradients averaged over the ranks."""
         return nn.parallel.DistributedDataParallel(network) if self.count > 1 else network
@@ -48,7 +52,7 @@ def join_ranks(device: torch.device) -> Iterator[Ranks]:
         yield Ranks()
         return
     if device.type == "cuda":
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
     try:
         yield Ranks(distributed.get_rank(), distributed.get_world_size())

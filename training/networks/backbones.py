@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import timm
@@ -11,10 +11,9 @@ from torch import Tensor, nn
 
 from cel_edge.errors import SettingError
 from cel_edge.model.manifest import PixelInput
+from cel_edge.system.files import StrPath
 
 from ..settings import RANDOM_WEIGHTS, SMALL_CNN
-
-_DROPOUT = 0.2  # before a pretrained backbone's new classifier
 
 
 class SmallCnn(nn.Module):
@@ -46,6 +45,9 @@ class SmallCnn(nn.Module):
 
     def forward_head(self, last_map: Tensor) -> Any:
         return self.head(last_map)
+
+    def get_classifier(self) -> nn.Module:
+        return self.head[-1]
 
 
 def _convolution(inputs: int, outputs: int, pool: bool) -> nn.Module:
@@ -83,7 +85,7 @@ class Network(nn.Module):
         return self.head(self.last_map(images))
 
     def classifier_parameters(self) -> list[nn.Parameter]:
-        """Those of a timm backbone's last layer, which have a row for each class."""
+        """Those of the last layer, which have a row for each class."""
         classifier = self.backbone.get_classifier()
         layers = classifier if isinstance(classifier, tuple) else [classifier]
         return [parameter for layer in layers for parameter in layer.parameters()]
@@ -112,44 +114,53 @@ def backbone_config(name: str) -> Any:
         raise SettingError(f"{name}: {error}") from error
 
 
-def build_network(
-    name: str, weights: str | os.PathLike[str] | None, classes: int, spec: PixelInput, gentle: bool = False
-) -> Network:
-    """`weights` is a file, "random", or None for the backbone's pretrained ones from Hugging Face."""
-    if name == SMALL_CNN:
-        if weights not in (None, RANDOM_WEIGHTS):
-            raise SettingError(f"{SMALL_CNN} starts from random weights, and takes no file")
-        return Network(SmallCnn(classes, spec), [0.5], [0.25], spec.channels)
-    config = backbone_config(name)
-    arguments: dict[str, Any] = {"img_size": spec.size} if config.fixed_input_size else {}
-    if gentle:
-        arguments["drop_rate"] = _DROPOUT
-    if weights not in (None, RANDOM_WEIGHTS):
-        arguments["pretrained_cfg_overlay"] = {"file": os.fspath(weights or ""), "custom_load": False}
+def create_backbone(name: str, size: int, advice: str, *, pretrained: bool, **arguments: Any) -> Any:
+    """A timm backbone for images of `size` px. `advice` ends the error if its weights cannot be loaded."""
+    if backbone_config(name).fixed_input_size:
+        arguments["img_size"] = size
     try:
-        backbone: Any = timm.create_model(
-            name,
-            pretrained=weights != RANDOM_WEIGHTS,
-            num_classes=classes,
-            in_chans=spec.channels,
-            **arguments,
-        )
+        return timm.create_model(name, pretrained=pretrained, **arguments)
     except Exception as error:  # the hub's client, safetensors and torch each raise their own
         cause = " ".join(str(error).split())[:300]
-        raise SettingError(
-            f"{name}: cannot load {weights or 'its pretrained weights'} ({cause}); "
-            f"--weights takes a file of this backbone's weights, or {RANDOM_WEIGHTS}"
-        ) from error
+        source = arguments.get("pretrained_cfg_overlay", {}).get("file", "its pretrained weights")
+        raise SettingError(f"{name}: cannot load {source} ({cause}); {advice}") from error
+
+
+def build_network(
+    name: str, weights: StrPath | None, outputs: int, spec: PixelInput, dropout: float | None = None
+) -> Network:
+    """`weights` is a file, "random", or None for the backbone's pretrained ones from Hugging Face."""
+    weights_file = None if weights == RANDOM_WEIGHTS else weights
+    if name == SMALL_CNN:
+        if weights_file is not None:
+            raise SettingError(f"{SMALL_CNN} starts from random weights, and takes no file")
+        return Network(SmallCnn(outputs, spec), [0.5], [0.25], spec.channels)
+    config = backbone_config(name)
+    pretrained = weights != RANDOM_WEIGHTS
+    arguments: dict[str, Any] = {"num_classes": outputs, "in_chans": spec.channels}
+    if dropout is not None:
+        arguments["drop_rate"] = dropout
+    if weights_file is not None:
+        arguments["pretrained_cfg_overlay"] = {"file": os.fspath(weights_file), "custom_load": False}
+    advice = f"`weights=` takes a file of this backbone's weights, or {RANDOM_WEIGHTS}"
+    backbone = create_backbone(name, spec.size, advice, pretrained=pretrained, **arguments)
     network = Network(backbone, config.mean, config.std, spec.channels)
     try:
         with torch.no_grad():
             network.eval()(torch.zeros(1, spec.channels, spec.size, spec.size))
     except (RuntimeError, AssertionError) as error:
         raise SettingError(
-            f"{name} does not work at {spec.size} px; try --size {config.input_size[-1]}"
+            f"{name} does not work at {spec.size} px; try `size=` {config.input_size[-1]}"
         ) from error
-    if weights != RANDOM_WEIGHTS:
+    if pretrained:
         # A random classifier's first gradients would only scramble the pretrained features.
         for parameter in network.classifier_parameters():
             nn.init.zeros_(parameter)
     return network
+
+
+def round_to_half(parameters: Iterable[Tensor]) -> None:
+    """A model stores weights in half precision. Rounding them before they are used makes that lossless."""
+    for parameter in parameters:
+        if parameter.ndim > 1:
+            parameter.data.copy_(parameter.data.half())

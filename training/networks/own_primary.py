@@ -36,7 +36,7 @@ def load_primary(backbone: str, settings: Settings, classes: Sequence[str], spec
     named = match_classes(settings.classes or (), classes)
     if sorted(named) != list(range(len(classes))):
         raise SettingError(
-            f"--classes must name each of {', '.join(classes)} once, in the checkpoint's order"
+            f"`classes=` must name each of {', '.join(classes)} once, in the checkpoint's order"
         )
     network = build_network(backbone, RANDOM_WEIGHTS, len(classes), spec)
     try:
@@ -60,5 +60,5 @@ def check_class_order(probabilities: Floats, labels: Indices, classes: Sequence[
         if answer != label and usual[answer] != answer:
             raise SettingError(
                 f"the checkpoint calls most {classes[label]} images {classes[answer]}; "
-                "check the order of --classes, and --size"
+                "check the order of `classes=`, and `size=`"
             )

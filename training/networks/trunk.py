@@ -87,3 +87,13 @@ def start_training(network: Network, frozen: frozenset[str], shared: bool) -> No
         own = list(module.parameters())
         if own and not any(parameter.requires_grad for parameter in own):
             module.eval()
+
+
+def copy_trunk(primary: Network, member: Network, trunk: frozenset[str]) -> None:
+    """Give `member` the primary's trunk, with its batch statistics, since that is the one that will run."""
+    layers = {name.rpartition(".")[0] for name in trunk}
+    shared: dict[str, Tensor] = {name: primary.get_parameter(name) for name in trunk}
+    for name, values in primary.named_buffers():
+        if name.rpartition(".")[0] in layers:
+            shared[name] = values
+    member.load_state_dict(shared, strict=False)

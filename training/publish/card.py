@@ -3,10 +3,13 @@
 import shlex
 from dataclasses import fields
 
+from cel_edge.model import Model
+from cel_edge.model.wording import intended_use
 from cel_edge.text import markdown, printable
 
 from ..plan import Plan
 from ..settings import RANDOM_WEIGHTS, Settings
+from .figures import Table
 from .summary import Summary
 
 _METHODS = {
@@ -14,44 +17,74 @@ _METHODS = {
     "average": "The average of independently trained copies of",
     "stacked": "A softmax layer over independently trained copies of",
 }
+_PATHS = {"weights": "FILE", "primary": "FILE", "foreign": "DIR", "start_from": "MODEL"}
+_NOT_IN_THE_COMMAND = ("device", "threads", "intended_use")
 
 
-def model_card(settings: Settings, plan: Plan, summary: Summary) -> str:
-    sizes = f"The primary sees {plan.primary.input.size} px"
-    if plan.members > 1:
-        closer = f"see {plan.complement.input.size} px"
-        sizes += f", and the complements {'are tails on its trunk' if plan.complement.tail_only else closer}"
-    later = "the low-margin part of the one before" if plan.thresholds else "the same"
+def model_card(model: Model, settings: Settings, plan: Plan, summary: Summary, start: Model | None) -> str:
+    """`start` is the model that the run started from."""
+    later = "the low-margin part of the one before" if plan.method == "complementary" else "the same"
+    labels = "classes" if model.manifest.findings is None else "findings"
     parts = [
         f"# Model {summary.model}",
-        f"{_METHODS[plan.method]} `{plan.backbone}`. {sizes}. It was made with:",
-        f"    {printable(shlex.join(_command(settings)))}",
+        f"{_members(plan, start)} Its files take {summary.size / 1e6:,.1f} MB. It was made with:",
+        f"    {printable(shlex.join(_command(settings, len(summary.validation.sites))))}",
+        "## Intended use",
+        markdown(intended_use(model)),
         "## Data",
         _table(summary.subset_table()),
-        f"X_0 is the primary's training set, and each later X_i {later}. "
+        f"X_0 is the primary's training set, and each later X_i is {later}. "
         "Record the licences of the images and of the pretrained weights here before you share the model.",
         "## Results",
-        _table(summary.result_table()),
-        " ".join(summary.sentences()),
+        *(_table(table) for table in summary.result_tables(numbered_sites=True)),
+        "\n".join(f"- {_sentence(line)}" for line in summary.sentences()),
         "## Limits",
-        "This is not a medical device. It knows only these classes, and images like those it trained on. "
+        f"This is not a medical device. It knows only these {labels}, and images like those it trained on. "
         "Measure it with `cel-edge evaluate` on images from the place where it will be used.",
     ]
     return "\n\n".join(parts) + "\n"
 
 
-def _command(settings: Settings) -> list[str]:
-    words = ["cel-edge", "train", "DATA", "-o", "MODEL"]
+def _members(plan: Plan, start: Model | None) -> str:
+    primary, *complements = plan.networks
+    sizes = f"The primary sees {primary.input.size} px"
+    if complements and complements[0].shares_trunk:
+        sizes += ", and the complements are tails on its trunk"
+    elif complements:
+        sizes += f", and the complements see {complements[0].input.size} px"
+    sentences = [f"{_METHODS[plan.method]} `{primary.backbone}`.", f"{sizes}."]
+    for number, expert in enumerate(plan.experts, start=1):
+        sentences.append(f"Expert {number} is a frozen `{expert.backbone}` at {expert.input.size} px.")
+    if start:
+        sentences.append(f"Training started from model {start.hash}, whose data and limits also apply.")
+    return " ".join(sentences)
+
+
+def _command(settings: Settings, sets: int) -> list[str]:
+    data = [f"DATA{number}" for number in range(1, sets + 1)] or ["DATA"]
+    words = ["cel-edge", "train", *data, "-o", "MODEL"]
     for field in fields(settings):
         value = getattr(settings, field.name)
-        if value != field.default and field.name not in ("device", "threads"):
-            if field.name in ("weights", "primary") and value != RANDOM_WEIGHTS:
-                value = "FILE"
-            text = ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
-            words += [f"--{field.name.replace('_', '-')}", text]
+        if value == field.default or field.name in _NOT_IN_THE_COMMAND:
+            continue
+        flag = "--from" if field.name == "start_from" else f"--{field.name.replace('_', '-')}"
+        if field.name == "expert":
+            for name in settings.named_experts or ["none"]:
+                words += [flag, name]
+        elif field.name in _PATHS and (field.name, value) != ("weights", RANDOM_WEIGHTS):
+            words += [flag, _PATHS[field.name]]
+        elif isinstance(value, tuple | list):
+            words += [flag, ",".join(map(str, value))]
+        else:
+            words += [flag, str(value)]
     return words
 
 
-def _table(rows: list[list[str]]) -> str:
+def _sentence(text: str) -> str:
+    """Class names in it stay plain text, and the name of the status stays code."""
+    return "`ok`".join(markdown(part) for part in text.split("`ok`"))
+
+
+def _table(rows: Table) -> str:
     header, *body = ([markdown(cell) for cell in row] for row in rows)
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))

@@ -1,67 +1,94 @@
-"""What a training run came to, measured on its validation images through the exported model."""
+"""What a training run came to, measured through the exported model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from cel_edge.arrays import Floats, Indices, Logits
-from cel_edge.datasets import TrainingSet
-from cel_edge.fitting.calibration import describe_referral
-from cel_edge.model import Model
-from cel_edge.stats.balance import balanced_accuracy
-from cel_edge.stats.sign_test import Comparison, compare
+from cel_edge.stats.sign_test import Comparison
+
+from .figures import Results, Table
+from .timing import Timing
+
+_NO_FRESH_EVIDENCE = (
+    "This run has no fresh evidence: the start model had already trained on the patients of its validation "
+    "images, so these figures are too good. Run cel-edge tune on new images before you rely on it."
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Summary:
     model: str  # its hash
-    classes: tuple[str, ...]
-    subsets: tuple[tuple[int, ...], ...]  # the size of each X_i, by class
-    images: int  # in the validation split, to which the rest refers
-    primary_accuracy: float
-    primary_balanced_accuracy: float
-    accuracy: float
-    balanced_accuracy: float
-    comparison: Comparison
+    classes: tuple[str, ...]  # or findings
+    members: tuple[str, ...]  # X_i for a network's training images, and "Expert N" for an expert's
+    subsets: tuple[tuple[int, ...], ...]  # how many images each member was fitted on, by output
+    validation: Results
+    test: Results | None  # on the images that were set aside
+    fresh_evidence: bool
+    comparison: Comparison  # of the ensemble with the primary, on the validation images
     early_exit_rate: float
-    referral: str  # the share that is uncertain, and the accuracy of the rest
+    promise: tuple[str, ...]  # what `ok` is worth, as sentences
+    size: int  # of the model's files, in bytes
+    timing: Timing | None = field(default=None, compare=False)
+    doubtful_labels: Path | None = field(default=None, compare=False)
 
-    def subset_table(self) -> list[list[str]]:
-        header = ["Training images", *(f"X_{index}" for index in range(len(self.subsets)))]
-        by_class = zip(self.classes, *self.subsets, strict=True)
-        rows = [*by_class, ("All", *map(sum, self.subsets))]
-        return [header, *([name, *(f"{count:,}" for count in counts)] for name, *counts in rows)]
+    @property
+    def images(self) -> int:
+        """In the validation split, to which the four accuracies below refer."""
+        return self.validation.whole.images
 
-    def result_table(self) -> list[list[str]]:
-        return [
-            [f"{self.images:,} validation images", "Accuracy", "Balanced"],
-            ["Primary", f"{self.primary_accuracy:.1%}", f"{self.primary_balanced_accuracy:.1%}"],
-            ["Ensemble", f"{self.accuracy:.1%}", f"{self.balanced_accuracy:.1%}"],
-        ]
+    @property
+    def primary_accuracy(self) -> float:
+        return self.validation.whole.primary_accuracy
+
+    @property
+    def primary_balanced_accuracy(self) -> float:
+        return self.validation.whole.primary_balanced_accuracy
+
+    @property
+    def accuracy(self) -> float:
+        return self.validation.whole.accuracy
+
+    @property
+    def balanced_accuracy(self) -> float:
+        return self.validation.whole.balanced_accuracy
+
+    def subset_table(self) -> Table:
+        by_output = list(zip(*self.subsets, strict=True))
+        if self.validation.findings:
+            header = "Training images with"
+            rows = list(zip(self.classes, by_output[1::2], strict=True))  # absent and present alternate
+        else:
+            header = "Training images"
+            rows = [*zip(self.classes, by_output, strict=True), ("All", tuple(map(sum, self.subsets)))]
+        return [[header, *self.members], *([name, *(f"{count:,}" for count in row)] for name, row in rows)]
+
+    def result_tables(self, numbered_sites: bool = False) -> list[Table]:
+        tables = [self.validation.table("validation", numbered_sites)]
+        if self.test:
+            tables.append(self.test.table("test", numbered_sites))
+        return tables
 
     def sentences(self) -> list[str]:
-        useless = self.balanced_accuracy <= 1 / len(self.classes) + 1e-9
-        return [
-            *["This model does no better than chance: check the labels, or train for longer."] * useless,
-            self.comparison.verdict if len(self.subsets) > 1 else "There are no complements.",
-            f"Early exits: {self.early_exit_rate:.1%}. {self.referral}",
-            "The validation images also guided training's choices, so expect less on new images.",
-        ]
+        lines = [self.comparison.verdict if len(self.members) > 1 else "There are no complements."]
+        lines.append(f"Early exits: {self.early_exit_rate:.1%}.")
+        lines += self.promise
+        if not self.fresh_evidence:
+            lines.append(_NO_FRESH_EVIDENCE)
+        elif self.test:
+            lines.append("The validation images guided training's choices, and the test images did not.")
+        else:
+            lines.append(
+                "The validation images also guided training's choices, so expect less on new images."
+            )
+        return lines
 
-
-def summarise(model: Model, logits: Logits, answers: Floats, labels: Indices, data: TrainingSet) -> Summary:
-    manifest = model.manifest
-    assert manifest.training
-    primary, outcome = model.cascade.probabilities(0, logits[0]), model.cascade.replay(logits)
-    primary_right, right = (each.argmax(axis=1) == labels for each in (primary, answers))
-    return Summary(
-        model=model.hash,
-        classes=manifest.classes,
-        subsets=manifest.training.subsets,
-        images=len(labels),
-        primary_accuracy=float(primary_right.mean()),
-        primary_balanced_accuracy=balanced_accuracy(primary, labels),
-        accuracy=float(right.mean()),
-        balanced_accuracy=balanced_accuracy(answers, labels),
-        comparison=compare(primary_right, right, data.survey.patients[data.validation]),
-        early_exit_rate=float(outcome.early_exit.mean()),
-        referral=describe_referral(answers, labels, manifest.uncertain_below),
-    )
+    def cost(self) -> str:
+        size = f"The model takes {self.size / 1e6:,.1f} MB."
+        if self.timing is None:
+            return size
+        easy = f"{1000 * self.timing.easy:,.1f} ms"
+        if len(self.members) == 1:
+            return f"{size} On one core of this machine, an image takes {easy}."
+        hard = f"{1000 * self.timing.hard:,.1f} ms"
+        if not self.timing.exits_early:
+            return f"{size} On one core of this machine, an image takes {hard}, since every member runs."
+        return f"{size} On one core of this machine, an easy image takes {easy} and a hard one {hard}."

@@ -1,0 +1,1 @@
+"""Start a run from a model that was trained before."""
