@@ -1,29 +1,26 @@
 """The classifier: images in, predictions out."""
 
+import copy
 import os
-from collections.abc import Callable, Generator, Iterable, Sequence
-from functools import partial
-from typing import TypeVar
+from collections.abc import Generator, Iterable
+from contextlib import closing
 
 import numpy as np
 
 from ..errors import ImageError, ModelError, SettingError
-from ..images import Channels, Crop, Picture, ReadOptions, Source, decode
+from ..images import Channels, Crop, Source
 from ..model import Model, read_model
 from ..model.familiarity import read_familiarity
 from ..progress import LOGGED
-from ..system.batches import batches
 from ..system.files import StrPath
 from ..system.gpu import Device
-from ..system.parallel import ordered_map, thread_count
-from .answering import Answerer, check_kind
-from .members import Members
+from ..system.parallel import thread_count
+from .answering import Answerer
+from .exam import answer_for_file
+from .placement import place
 from .prediction import Prediction
+from .request import Request
 from .self_test import run_self_test
-from .sessions import PROVIDERS, choose_device
-
-Result = TypeVar("Result")
-_Input = Source | Picture | ImageError  # an image, or what decoding it gave
 
 
 class Classifier:
@@ -40,7 +37,7 @@ class Classifier:
         keep_unfamiliar: bool = False,
     ) -> None:
         if alpha is not None and full:
-            raise SettingError("give alpha or full, not both")
+            raise SettingError("give `alpha=` or `full=`, not both")
         if alpha is not None and not 0 <= alpha <= 1:
             raise SettingError(f"alpha must be from 0 to 1, not {alpha}")
         if model.cascade.stack and alpha is not None:
@@ -56,15 +53,12 @@ class Classifier:
         if not self.cascade.exact:
             LOGGED.note(f"alpha {self.cascade.alpha:.3g} is not exact: labels may differ from the full sum's")
         self.familiarity = read_familiarity(model)
-        self._hash = model.hash
-        self._answerer = Answerer(model.manifest, self._hash, self.heads, self.familiarity, keep_unfamiliar)
-        on_gpu = Members(model, "cuda", 1)
-        self.device = choose_device(device, on_gpu.warm_up)
-        self.provider = PROVIDERS[self.device]
-        # Many images go fastest with a core for each; one image, with all cores on it.
-        self.members = on_gpu if self.device == "cuda" else Members(model, "cpu", 1)
-        alone = self.device == "cuda" or self.threads == 1
-        self._for_one = self.members if alone else Members(model, "cpu", self.threads)
+        self._answerer = Answerer(model.manifest, model.hash, self.heads, self.familiarity, keep_unfamiliar)
+        placement = place(model, device, self.threads)
+        self.device = placement.device
+        self.provider = placement.provider
+        self.members = placement.for_many
+        self._for_one = placement.for_one
 
     @classmethod
     def load(
@@ -105,15 +99,29 @@ class Classifier:
     ) -> Prediction:
         """Classify a path, encoded bytes or an array, or raise ImageError.
 
+        A file of several frames gets one answer for them all, with the index of its best `frame`.
         A colour array must give its `channels`, "bgr" or "rgb". `bits` is the depth of the data in 16-bit
         images, and `crop` is (x, y, width, height) or "square". Each replaces the one that the model
         remembers. `heatmap` and `uid` fill those fields.
         """
-        read = self.model.read_options(bits, crop)
-        (result,) = self._predict(self._for_one, channels, read, heatmap, uid, [image])
+        result = self.answer(image, channels=channels, bits=bits, crop=crop, heatmap=heatmap, uid=uid)
         if result.error is not None:
             raise ImageError(f"{result.path}: {result.error}" if result.path else result.error, result.cause)
         return result
+
+    def answer(
+        self,
+        image: Source,
+        *,
+        channels: Channels | None = None,
+        bits: int | None = None,
+        crop: Crop | None = None,
+        heatmap: bool = False,
+        uid: bool = False,
+    ) -> Prediction:
+        """`predict`, but a bad image is an error result."""
+        request = self._request(channels, bits, crop, heatmap, uid)
+        return answer_for_file(request.one(image, self._for_one), self.heads)
 
     def predict_many(
         self,
@@ -125,69 +133,56 @@ class Classifier:
         heatmap: bool = False,
         uid: bool = False,
     ) -> Generator[Prediction, None, None]:
-        """`predict` on every core: in order, lazily and in bounded memory. A bad image is an error result."""
+        """A prediction for each frame, on every core: in order, lazily and in bounded memory.
+
+        The keywords are those of `predict`. A bad image is an error result.
+        """
+        files = self.predict_each(images, channels=channels, bits=bits, crop=crop, heatmap=heatmap, uid=uid)
+        return _flattened(files)
+
+    def predict_each(
+        self,
+        images: Iterable[Source],
+        *,
+        channels: Channels | None = None,
+        bits: int | None = None,
+        crop: Crop | None = None,
+        heatmap: bool = False,
+        uid: bool = False,
+    ) -> Generator[Iterable[Prediction], None, None]:
+        """`predict_many`, with each image's frames together. Take them before asking for the next image."""
         # Each row of one colour array would pass for a narrow grey image.
         one_array = isinstance(images, np.ndarray) and images.shape[2:] in ((), (1,), (3,), (4,))
         if one_array or isinstance(images, str | bytes | os.PathLike):
             raise SettingError("predict_many takes several images; for a folder pass find_images([folder])")
-        read = self.model.read_options(bits, crop)
-        work = partial(self._predict, self.members, channels, read, heatmap, uid)
-        return self._spread(work, images, channels, read)
+        return self._request(channels, bits, crop, heatmap, uid).each(images)
 
     def self_test(self) -> dict[str, float]:
         """Run the model's known answers through every member on this device, or raise DeviceError.
 
         Returns each member's largest error, as a share of its largest logit.
         """
-        return run_self_test(self.model, self._for_one, self.provider)
+        return run_self_test(self.model, self._for_one)
 
-    def _spread(
-        self,
-        work: Callable[[Sequence[_Input]], list[Result]],
-        images: Iterable[Source],
-        channels: Channels | None,
-        read: ReadOptions,
-    ) -> Generator[Result, None, None]:
-        def detach(image: Source) -> _Input:
-            """A camera may refill its buffer before a worker reads it. Reducing costs less than copying."""
-            if isinstance(image, np.ndarray):
-                return self._decode(image, channels, read)
-            return bytes(image) if isinstance(image, bytearray | memoryview) else image
+    def on_one_core(self) -> "Classifier":
+        """The same classifier, on the same sessions, for callers that run side by side. It warms both up."""
+        self._for_one.warm_up()
+        self.members.warm_up()
+        view = copy.copy(self)
+        view.threads = 1
+        view._for_one = self.members
+        return view
 
-        grouped = batches(map(detach, images), self.members.batch, self.threads)
-        for results in ordered_map(work, grouped, self.threads):
-            yield from results
-
-    def _decode(self, image: _Input, channels: Channels | None, read: ReadOptions) -> Picture | ImageError:
-        if isinstance(image, Picture | ImageError):
-            return image
-        try:
-            picture = decode(
-                image, size=self.members.size, grey=self.members.grey, channels=channels, options=read
-            )
-            check_kind(picture, self.model.manifest.reading)
-            return picture
-        except ImageError as error:
-            return ImageError(str(error), error.cause)  # without the traceback, which holds the file's bytes
-
-    def _predict(
-        self,
-        members: Members,
-        channels: Channels | None,
-        read: ReadOptions,
-        heatmap: bool,
-        uid: bool,
-        sources: Sequence[_Input],
-    ) -> list[Prediction]:
+    def _request(
+        self, channels: Channels | None, bits: int | None, crop: Crop | None, heatmap: bool, uid: bool
+    ) -> Request:
         if heatmap and not self.model.manifest.heatmaps:
             raise ModelError(f"{self.model.folder}: this model has no heatmaps")
-        paths = [os.fspath(source) if isinstance(source, str | os.PathLike) else None for source in sources]
-        decoded = [self._decode(source, channels, read) for source in sources]
-        readable = [
-            (path, item) for path, item in zip(paths, decoded, strict=True) if isinstance(item, Picture)
-        ]
-        answers = iter(self._answerer.answer(members, readable, heatmap, uid) if readable else ())
-        return [
-            next(answers) if isinstance(item, Picture) else Prediction.failed(path, item, self._hash)
-            for path, item in zip(paths, decoded, strict=True)
-        ]
+        read = self.model.read_options(bits, crop)
+        return Request(self._answerer, self.members, self.threads, channels, read, heatmap, uid)
+
+
+def _flattened(files: Generator[Iterable[Prediction], None, None]) -> Generator[Prediction, None, None]:
+    with closing(files):
+        for predictions in files:
+            yield from predictions

@@ -2,15 +2,18 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..errors import SettingError
 from ..images import Channels, Crop, Source
 from ..model.cascade import margin
+from ..model.heads import Head
 from .classifier import Classifier
-from .prediction import Prediction, Status
+from .prediction import Finding, Prediction, Status
+from .votes import PRESENT, Vote, overall_status, votes_of
 
 WINDOW = 0.5  # seconds
 
@@ -20,12 +23,16 @@ _AGREEMENT = 2 / 3
 
 @dataclass(frozen=True)
 class Steady:
-    """The steadied answer after one frame. Act on `label` only when `status` is "ok"."""
+    """The steadied answer after one frame. Act on `label` only when `status` is "ok".
+
+    A model of findings fills `findings` in place of `label` and `confidence`, and each is steadied alone.
+    """
 
     status: Status
     label: str | None
     confidence: float | None
     prediction: Prediction  # for that frame alone
+    findings: dict[str, Finding] | None = field(default=None, hash=False)
 
 
 class Steadier:
@@ -34,10 +41,10 @@ class Steadier:
     def __init__(self, classifier: Classifier, window: float = WINDOW) -> None:
         if not 0 <= window < math.inf:
             raise SettingError(f"window must be 0 or more seconds, not {window}")
-        self._classifier, self._window = classifier, window
-        self._recent: deque[tuple[float, Prediction]] = deque()
-        self._label: str | None = None
-        self._confidence: float | None = None
+        self._classifier = classifier
+        self._window = window
+        self._recent: deque[tuple[float, list[Vote]]] = deque()  # an unfamiliar frame has no votes
+        self._held: list[Vote] = []  # the steadied answer for each head, as of the last familiar frame
 
     def push(
         self,
@@ -62,32 +69,46 @@ class Steadier:
             self.reset()
         while self._recent and time - self._recent[0][0] >= self._window:
             self._recent.popleft()
-        self._recent.append((time, prediction))
+        heads = self._classifier.heads
+        newest = votes_of(prediction, heads)
+        self._recent.append((time, newest))
 
-        familiar = [chances for _, past in self._recent if (chances := self._chances(past))]
+        familiar = [votes for _, votes in self._recent if votes]
         if not familiar:
             return Steady(prediction.status, None, None, prediction)
-        newest = self._chances(prediction)
-        if newest is None:
-            return Steady("uncertain", self._label, self._confidence, prediction)
-        mean = np.mean(familiar, axis=0)
-        best = int(mean.argmax())
-        # The mean lags behind a change of scene, so the newest frame has a veto.
-        self._label, self._confidence = self._classifier.classes[best], min(float(mean[best]), newest[best])
-        agree = [past.status == "ok" and past.label == self._label for _, past in self._recent]
-        sure = (
-            agree[-1]
-            and sum(agree) >= _AGREEMENT * len(agree)
-            and margin(mean) >= self._classifier.model.manifest.uncertain_below
-        )
-        return Steady("ok" if sure else "uncertain", self._label, self._confidence, prediction)
+        if newest:
+            by_head = zip(heads, zip(*familiar, strict=True), strict=True)
+            self._held = [_steadied(head, votes, len(self._recent)) for head, votes in by_head]
+        else:
+            self._held = [vote._replace(sure=False) for vote in self._held]
+        return self._report(prediction)
 
     def reset(self) -> None:
         """Forget every frame so far, as for the next ear or patient."""
         self._recent.clear()
 
-    def _chances(self, prediction: Prediction) -> list[float] | None:
-        # By status, since `keep_unfamiliar` leaves probabilities on unfamiliar frames.
-        if prediction.status not in ("ok", "uncertain") or prediction.probabilities is None:
-            return None
-        return [prediction.probabilities[name] for name in self._classifier.classes]
+    def _report(self, prediction: Prediction) -> Steady:
+        classes = self._classifier.classes
+        if self._classifier.heads[0].name is None:
+            (vote,) = self._held
+            return Steady(_status(vote), classes[vote.answer], vote.probabilities[vote.answer], prediction)
+        findings = {}
+        for name, vote in zip(classes, self._held, strict=True):
+            present = vote.answer == PRESENT
+            confidence = vote.probabilities[vote.answer]
+            findings[name] = Finding(_status(vote), present, confidence if present else 1 - confidence)
+        return Steady(overall_status(findings.values()), None, None, prediction, findings)
+
+
+def _steadied(head: Head, votes: Sequence[Vote], frames: int) -> Vote:
+    """From the votes of a window of `frames` frames. The last vote is the newest frame's."""
+    mean = np.mean([vote.probabilities for vote in votes], axis=0)
+    answer = int(mean.argmax())
+    agree = [vote.sure and vote.answer == answer for vote in votes]
+    # The mean lags behind a change of scene, so the newest frame has a veto.
+    sure = agree[-1] and sum(agree) >= _AGREEMENT * frames and margin(mean) >= head.uncertain_below
+    return Vote(answer, bool(sure), np.minimum(mean, votes[-1].probabilities).tolist())
+
+
+def _status(vote: Vote) -> Status:
+    return "ok" if vote.sure else "uncertain"

@@ -68,11 +68,17 @@ def test_full_and_alpha(handmade, caplog):
 
 
 @pytest.mark.parametrize(
-    "options",
-    [{"alpha": 2}, {"alpha": float("nan")}, {"alpha": 0.5, "full": True}, {"threads": 0}, {"device": "tpu"}],
+    ("options", "message"),
+    [
+        ({"alpha": 2}, "from 0 to 1"),
+        ({"alpha": float("nan")}, "from 0 to 1"),
+        ({"alpha": 0.5, "full": True}, "not both"),
+        ({"threads": 0}, "threads"),
+        ({"device": "tpu"}, "device"),
+    ],
 )
-def test_bad_settings(handmade, options):
-    with pytest.raises(SettingError):
+def test_bad_settings(handmade, options, message):
+    with pytest.raises(SettingError, match=message):
         Classifier.load(handmade, **options)
 
 

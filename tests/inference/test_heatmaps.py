@@ -29,12 +29,8 @@ def test_the_map_lies_on_the_object(trained):
 
 
 def test_heatmap_graphs_are_not_even_opened_unless_asked_for(trained, monkeypatch):
-    opened, real = [], Session.__init__
-    monkeypatch.setattr(
-        Session,
-        "__init__",
-        lambda self, graph, name, *rest: opened.append(name) or real(self, graph, name, *rest),
-    )
+    opened, real = [], Session._load
+    monkeypatch.setattr(Session, "_load", lambda self, *rest: opened.append(self.name) or real(self, *rest))
     classifier = Classifier.load(trained, device="cpu", alpha=0.0, keep_unfamiliar=True)
     pixels = picture("ring", np.random.default_rng(0))
     assert classifier.predict(pixels).heatmap is None

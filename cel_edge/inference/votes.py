@@ -1,0 +1,40 @@
+"""What a frame says on each head, in one form for a label and for findings."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ..model.heads import Head
+from .prediction import Finding, Prediction, Status
+
+# The classes of a finding's head.
+ABSENT = 0
+PRESENT = 1
+
+
+class Vote(NamedTuple):
+    answer: int  # the index of a class
+    sure: bool  # whether the answer is `ok`
+    probabilities: Sequence[float]  # by class
+
+
+def votes_of(prediction: Prediction, heads: Sequence[Head]) -> list[Vote]:
+    """A vote for each head. An unfamiliar frame has none, even if `keep_unfamiliar` left it an answer."""
+    if prediction.status not in ("ok", "uncertain"):
+        return []
+    if prediction.findings is None:
+        assert prediction.label is not None and prediction.probabilities is not None
+        classes = heads[0].classes
+        probabilities = [prediction.probabilities[name] for name in classes]
+        return [Vote(classes.index(prediction.label), prediction.status == "ok", probabilities)]
+    votes = []
+    for head in heads:
+        finding = prediction.findings[str(head.name)]
+        assert finding.probability is not None
+        answer = PRESENT if finding.present else ABSENT
+        votes.append(Vote(answer, finding.status == "ok", (1 - finding.probability, finding.probability)))
+    return votes
+
+
+def overall_status(findings: Iterable[Finding]) -> Status:
+    """Of a familiar image or exam: `ok` only if every finding is."""
+    return "ok" if all(finding.status == "ok" for finding in findings) else "uncertain"
