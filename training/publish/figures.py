@@ -7,8 +7,8 @@ import numpy as np
 
 from cel_edge.arrays import Indices, Mask
 from cel_edge.fitting.answers import Answers
+from cel_edge.stats import roc
 from cel_edge.stats.balance import class_weights
-from cel_edge.stats.metrics import aucs
 
 Table = list[list[str]]  # the header first
 
@@ -96,8 +96,8 @@ def _figures(answers: Sequence[Answers], chosen: Mask) -> Figures:
 def _auc(answers: Answers, kept: Mask) -> float | None:
     if answers.head.name is None:
         return None
-    _, mean = aucs(answers.probabilities[kept], answers.labels[kept], answers.patients[kept])
-    return None if mean is None else mean.value
+    found = roc.area(answers.probabilities[kept, 1], answers.labels[kept] == 1, answers.patients[kept])
+    return None if found is None else found.value
 
 
 def _percent(rate: float | None) -> str:
