@@ -15,6 +15,11 @@ def first_alike(keys: Iterable[Hashable]) -> Indices:
     )
 
 
+def positions_by_value(values: Indices, count: int) -> list[Indices]:
+    """For each value from 0 to `count` − 1, where it occurs, in rising order."""
+    return np.split(np.argsort(values, kind="stable"), np.bincount(values, minlength=count).cumsum()[:-1])
+
+
 def connect(count: int, left: Indices, right: Indices) -> Indices:
     """For each of `count` items, the lowest item that the links `left[k]`–`right[k]` lead to."""
     root = np.arange(count, dtype=np.intp)

@@ -1,5 +1,6 @@
 """Read patients from images' paths: by the user's pattern, or where the paths plainly give them."""
 
+import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -37,6 +38,7 @@ _NOT_A_PATIENT = re.compile(
 # With fewer than this many to a class, numbered names may be kinds of the class, and so may any names.
 _FEWEST_NUMBERED = 3
 _FEWEST_NAMED = 8
+_MOST_IN_A_NAMED_FOLDER = 50  # images, on average
 _MOST = 0.8
 
 
@@ -64,9 +66,14 @@ def with_matched_patients(
 
 def with_inferred_patients(samples: list[Sample], progress: Progress) -> list[Sample]:
     """Each rule is given the images that the rules before it could not place."""
+    # A folder that holds the whole set is no patient, whatever it is called.
+    folder = posixpath.commonpath([posixpath.dirname(sample.name).lstrip("/") for sample in samples])
+    shortened = samples
+    if folder:
+        shortened = [replace(sample, name=sample.name.partition(f"{folder}/")[2]) for sample in samples]
     clues: dict[int, _Clue] = {}
     for rule in (_called_a_patient, _folder_for_each, _number_then_image):
-        rest = {row: sample for row, sample in enumerate(samples) if row not in clues}
+        rest = {row: sample for row, sample in enumerate(shortened) if row not in clues}
         clues.update(rule(rest))
     if not clues:
         _suggest_subfolders(samples, progress)
@@ -106,7 +113,7 @@ def without_unsplittable_guesses(samples: Sequence[Sample], progress: Progress) 
     if unsplittable:
         classes = listed(sorted(unsplittable), 10) or "training"
         progress.note(
-            f"The paths name too few patients of their own for {classes}, "
+            f"Too few patients of their own were found for {classes}, "
             "so one patient's images may lie on both sides of a split, and the figures may be too good"
         )
     return [
@@ -146,6 +153,8 @@ def _folder_for_each(samples: dict[int, Sample]) -> dict[int, _Clue]:
         if _hold_many_patients(distinct):
             continue
         numbered = sum(bool(re.search(r"\d", name)) for name in distinct) >= _MOST * len(distinct)
+        if not numbered and len(names) > _MOST_IN_A_NAMED_FOLDER * len(distinct):
+            continue
         if _are_many(samples, names, _FEWEST_NUMBERED if numbered else _FEWEST_NAMED):
             return {row: _Clue("/".join(folders[row][: level + 1])) for row in names}
     return {}

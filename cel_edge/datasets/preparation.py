@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Indices, Mask
-from ..errors import DataError
+from ..errors import DataError, SettingError
 from ..images import ReadOptions
 from ..progress import LOGGED, Progress
 from ..text import counted, listed
@@ -66,6 +66,8 @@ def prepare_training(
 
     `test_share` of the images are set aside first, in whole patients, for nothing to be fitted or chosen on.
     """
+    if test_share is not None and not 0 < test_share < 1:
+        raise SettingError(f"`test_share=` must lie between 0 and 1, not {test_share}")
     if not any(_may_train(sample) for sample in samples):
         raise DataError(
             "the set has only validation or test images, which are never trained on; add a train split"
@@ -194,12 +196,13 @@ class _Splitter:
     def _is_enough(self, rows: Indices, supplied: Mask, share: float) -> bool:
         """Whether each class, and each site, has enough among the supplied images."""
         sites = np.array([self.found.samples[row].site or "" for row in rows])
-        parts = [sites == site for site in np.unique(sites)]
-        for answers in self._targets(rows).T:
-            parts += [answers == answer for answer in np.unique(answers[answers != UNKNOWN])]
-        return all(
-            (part & supplied).sum() >= min(_ENOUGH_PER_CLASS, part.sum() * share / 2) for part in parts
-        )
+        for values in (np.unique(sites, return_inverse=True)[1], *self._targets(rows).T):
+            known = values != UNKNOWN
+            sizes = np.bincount(values[known])
+            given = np.bincount(values[known & supplied], minlength=len(sizes))
+            if (given < np.minimum(_ENOUGH_PER_CLASS, sizes * share / 2)).any():
+                return False
+        return True
 
     def _targets(self, rows: Indices) -> Indices:
         return targets([self.found.samples[row] for row in rows], self.classes, self.findings)

@@ -40,7 +40,7 @@ class Sample:
     frame: int | None = None
     """Its place in a file of several frames, from 0. A survey makes a sample of each frame."""
     group_inferred: bool = field(default=False, repr=False)
-    """Whether `group` was read from the image's path without the user saying how."""
+    """Whether `group` comes from the image's path, or a sheet beside it, without the user's asking."""
 
     @property
     def stratum(self) -> str:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ..arrays import Indices
 from ..images import Pixels
 from ..progress import Progress
-from .groups import connect
+from .groups import connect, positions_by_value
 
 Vectors = NDArray[np.float32]
 _Element = TypeVar("_Element", bound=np.generic)
@@ -120,8 +120,8 @@ def _neighbourhoods(coarse: Vectors) -> list[_Bin]:
         sums = [np.bincount(homes, weights=values, minlength=len(centres)) for values in some.T]
         centres = _unit(np.stack(sums, axis=1).astype(np.float32))
     nearest = _nearest(coarse, centres, _BINS_SOUGHT)
-    members = _positions_by_value(nearest[:, 0], len(centres))
-    seekers = _positions_by_value(nearest.ravel(), len(centres))
+    members = positions_by_value(nearest[:, 0], len(centres))
+    seekers = positions_by_value(nearest.ravel(), len(centres))
     bins = []
     for own, near in zip(members, seekers, strict=True):
         bins += _sliced(_Bin(own, near // _BINS_SOUGHT), min(len(own) // _SLICES_OF_A_BIN + 1, _BLOCK))
@@ -139,10 +139,6 @@ def _nearest(vectors: Vectors, centres: Vectors, count: int) -> Indices:
             scores[np.arange(len(block)), best[:, rank]] = -2
         found.append(best)
     return np.concatenate(found)
-
-
-def _positions_by_value(values: Indices, count: int) -> list[Indices]:
-    return np.split(np.argsort(values, kind="stable"), np.bincount(values, minlength=count).cumsum()[:-1])
 
 
 def _in_blocks(array: NDArray[_Element]) -> list[NDArray[_Element]]:
@@ -179,7 +175,7 @@ def _lumps_together(clusters: Indices, labels: Indices) -> bool:
 
     That is so if most classes are mostly one cluster, or if one large cluster runs across classes.
     """
-    by_class = [clusters[rows] for rows in _positions_by_value(labels, labels.max() + 1) if len(rows)]
+    by_class = [clusters[rows] for rows in positions_by_value(labels, labels.max() + 1) if len(rows)]
     largest = [(np.unique(own, return_counts=True)[1].max(), len(own)) for own in by_class]
     lumped = sum(size >= 4 and size > total / 2 for size, total in largest)
     mix = np.bincount(labels[clusters == np.bincount(clusters).argmax()])

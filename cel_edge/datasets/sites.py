@@ -30,15 +30,22 @@ def read_sets(
     if len(sets) == 1:
         return read_labelled(sets[0], settings, progress)
     sites = _site_names([Path(data).resolve() for data in sets])
-    parts = [read_labelled(data, settings, progress) for data in sets]
+    parts = [read_labelled(data, _settings_for(data, sets, settings), progress) for data in sets]
     findings = any(part[0].findings is not None for part in parts)
     samples = []
     for data, site, part in zip(sets, sites, parts, strict=True):
         if findings and part[0].findings is None:
-            part = _read_as_findings(data, settings, progress)
+            part = _read_as_findings(data, _settings_for(data, sets, settings), progress)
         samples += [replace(sample, name=f"{site}/{sample.name}", site=site) for sample in part]
     _note_shared_patients(samples, progress)
     return _unify_findings(samples) if findings else unify_labels(samples, progress)
+
+
+def _settings_for(data: StrPath, sets: Sequence[StrPath], settings: DataSettings) -> DataSettings:
+    """Where sheets and folders are mixed, the columns are those of the sheets."""
+    if Path(data).is_dir() and not all(Path(other).is_dir() for other in sets):
+        return replace(settings, path_column=None, label_column=None, group_column=None, split_column=None)
+    return settings
 
 
 def _site_names(paths: list[Path]) -> list[str]:

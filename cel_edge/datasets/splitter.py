@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Indices, Mask
 from ..errors import DataError, SettingError
+from .groups import positions_by_value
 
 # Where clusters hold several classes, the first choices can leave a class with none to give.
 _ATTEMPTS = 50
@@ -66,11 +67,11 @@ def split_off(
     raise _too_small(stuck.name, members[stuck.rows])
 
 
-def _classes(labels: np.ndarray, names: Sequence[str] | None) -> list[_Stratum]:
+def _classes(labels: NDArray[Any], names: Sequence[str] | None) -> list[_Stratum]:
     if labels.ndim == 1:
-        return [
-            _Stratum(f"class '{label}'", np.flatnonzero(labels == label), True) for label in np.unique(labels)
-        ]
+        classes, positions = np.unique(labels, return_inverse=True)
+        members = positions_by_value(positions, len(classes))
+        return [_Stratum(f"class '{name}'", rows, True) for name, rows in zip(classes, members, strict=True)]
     strata = []
     for head, answers in enumerate(labels.T):
         for answer in np.unique(answers[answers >= 0]):
@@ -79,7 +80,7 @@ def _classes(labels: np.ndarray, names: Sequence[str] | None) -> list[_Stratum]:
     return strata
 
 
-def _by_site(classes: list[_Stratum], sites: np.ndarray) -> list[_Stratum]:
+def _by_site(classes: list[_Stratum], sites: NDArray[Any]) -> list[_Stratum]:
     names = np.unique(sites)
     if len(names) < 2:
         return []

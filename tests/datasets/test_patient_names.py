@@ -88,6 +88,11 @@ def test_folders_without_numbers_count_only_if_there_are_many(notes):
     assert len(set(inferred(names("klmnopqr"), notes))) == 16
 
 
+def test_the_folder_that_holds_the_whole_set_is_no_patient(notes):
+    samples = [Sample(f"/data/subjects/patient1/{n}.png", "", "ab"[n % 2]) for n in range(9)]
+    assert {sample.group for sample in with_inferred_patients(samples, notes)} == {None}
+
+
 def test_classes_may_be_named_in_different_ways(notes):
     names = two_classes("IM-{p:04}-000{i}.jpeg")[:18] + two_classes("person{p}_virus_{n}.jpeg")[18:]
     assert parts(inferred(names, notes)) == [n - n % 2 for n in range(36)]
@@ -118,7 +123,7 @@ def test_a_guess_never_makes_a_set_unsplittable(tmp_path, scene, saved, notes):
     held = [result.survey.samples[row] for row in result.validation]
     assert [sample.label for sample in held] == ["a", "a", "b"]
     assert held[0].group == held[1].group is not None
-    assert "too few patients of their own for b" in notes.text
+    assert "Too few patients of their own were found for b" in notes.text
     with pytest.raises(DataError, match="'b' is too small to split"):
         prepare_training(read_labelled(tmp_path, DataSettings(group=r"patient\d+")), seed=0)
 
@@ -145,6 +150,7 @@ def test_a_sheet_beside_class_folders_gives_patients_and_columns(tree, notes, he
 def test_a_sheet_about_something_else_does_not_stop_the_folders(tree, notes):
     root = tree("a/x.png b/z.png")
     (root / "classes.csv").write_text("class,meaning\na,well", "utf-8")
+    (root / "trial.csv").write_text("file,Group\nx.png,placebo\nz.png,drug", "utf-8")
     assert [sample.group for sample in read_labelled(root, progress=notes)] == [None, None]
     with pytest.raises(DataError, match="no sheet that names its images and has a column 'MRN'"):
         read_labelled(root, DataSettings(group_column="MRN"))

@@ -159,10 +159,15 @@ def test_a_name_that_fits_two_files_is_refused(tree, files):
 
 
 def test_a_missing_file_is_not_replaced_by_a_namesake(tree):
-    root = tree("a.png b.png c.png masks/d.png sick/1.png")
-    names = ["a.png", "b.png", "c.png", "d.png", "well/1.png"]
+    root = tree("a.png b.png c.png e.png f.png masks/d.png sick/1.png")
+    names = ["a.png", "b.png", "c.png", "d.png", "e.jpg", "f.png", "well/1.png"]
     assert names_read(root, *names) == names
     assert names_read(root, "a", "well/1") == ["a.png", "well/1"]
+
+
+def test_images_outside_the_sheets_folder_need_no_extension(tree):
+    root = tree("images/a.png labels/")
+    assert names_read(root / "labels", "../images/a") == ["../images/a.png"]
 
 
 def test_a_workbook_reads_as_its_csv_does(tree):

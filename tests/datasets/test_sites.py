@@ -1,6 +1,6 @@
 import pytest
 
-from cel_edge.datasets import read_sets
+from cel_edge.datasets import DataSettings, read_sets
 from cel_edge.errors import DataError
 
 
@@ -13,6 +13,13 @@ def test_sets_are_told_apart_and_their_classes_matched(tree, notes):
         ("south/data", "south/data/A/patient1_1.png", "a", "patient1"),
     ]
     assert "1 patient identifier in common" in notes.text
+
+
+def test_column_settings_are_for_the_sheet_among_folders(tree):
+    root = tree("one/a/1.png 2.png")
+    (root / "two.csv").write_text("path,Befund\n2.png,b", "utf-8")
+    samples = read_sets([root / "one", root / "two.csv"], DataSettings(label_column="Befund"))
+    assert [(s.site, s.label) for s in samples] == [("one", "a"), ("two.csv", "b")]
 
 
 def test_one_set_has_no_site(tree):

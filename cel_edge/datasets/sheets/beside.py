@@ -10,7 +10,9 @@ from ..settings import DataSettings
 from .cells import is_sheet
 from .paths import FileIndex, tidy_name
 from .samples import note_patient_column
-from .table import Table, patient_in, read_table
+from .table import Table, bare, patient_in, read_table
+
+_MOST_ARMS_TO_A_CLASS = 2
 
 
 def with_sheet_beside(
@@ -28,10 +30,10 @@ def with_sheet_beside(
         if table is None:
             continue
         path_column = table.path_column(settings.path_column)
-        matches = [files.matching(tidy_name(row[path_column]), elsewhere=True) for _, row in table.rows]
+        matches = [files.anywhere(tidy_name(row[path_column])) for _, row in table.rows]
         if not any(matches):
             continue
-        group_column = table.column("group", settings.group_column) if settings.group is None else None
+        group_column = _patient_column(table, settings, classes=len({sample.label for sample in samples}))
         if group_column is not None:
             sources.append(f"the column '{table.header[group_column]}' of {path.name}")
         for (number, row), names in zip(table.rows, matches, strict=True):
@@ -42,8 +44,9 @@ def with_sheet_beside(
                 group = sample.group if group_column is None else patient_in(row[group_column])
             except ValueError as fault:
                 table.refuse([(number, str(fault))])
+            inferred = group is not None and settings.group_column is None
             columns = {**sample.columns, **table.cells_by_heading(row, without={path_column})}
-            by_name[sample.name] = replace(sample, group=group, columns=columns)
+            by_name[sample.name] = replace(sample, group=group, group_inferred=inferred, columns=columns)
     if sources:
         note_patient_column(list(by_name.values()), " and ".join(sources), progress)
     elif settings.group_column is not None:
@@ -52,6 +55,21 @@ def with_sheet_beside(
             "add one, or drop `group_column=`"
         )
     return list(by_name.values())
+
+
+def _patient_column(table: Table, settings: DataSettings, classes: int) -> int | None:
+    if settings.group is not None:
+        return None
+    if settings.group_column is not None:
+        is_here = bare(settings.group_column) in map(bare, table.header)
+        return table.column("group", settings.group_column) if is_here else None
+    column = table.column("group", None)
+    if column is not None and bare(table.header[column]) == "group":
+        # A few values under that heading are the arms of a study.
+        return (
+            column if len({row[column] for _, row in table.rows}) > _MOST_ARMS_TO_A_CLASS * classes else None
+        )
+    return column
 
 
 def _table_if_any(path: Path, settings: DataSettings, progress: Progress) -> Table | None:

@@ -1,16 +1,24 @@
 """Find the files that a sheet names."""
 
+# Paths stay strings, since a sheet may have a million of them.
+# ruff: noqa: PTH113, PTH118, PTH208
+
 import os
 import posixpath
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from ...errors import DataError
 from ...images import find_images
 from ...images.formats import PICTURE_SUFFIX
 from ...text import listed
+
+_Key = tuple[str, ...]
+"""Some folders and a stem."""
 
 
 def tidy_name(cell: str) -> str:
@@ -21,80 +29,103 @@ def locate(sheet: Path, names: set[str]) -> dict[str, str]:
     """For each name, the POSIX path of its file, relative to the sheet unless the name is absolute.
 
     A name whose file is missing maps to itself. Raises `DataError` if all are, or if two files fit one name.
+    Where most names are exact, the rest are not looked for as widely, since a namesake is another image.
     """
     folder = sheet.parent
-    places = {name: name for name in names if os.path.isfile(folder / name)}  # noqa: PTH113
-    lost = sorted(names - set(places))
-    if lost and not all(name.startswith("../") for name in lost):
-        files = FileIndex(folder, _images_under(folder))
-        # Where most names are whole paths, the rest are missing: a namesake elsewhere is another image.
-        elsewhere = len(places) <= len(lost)
-        for name in lost:
-            matches = files.matching(name, elsewhere)
-            if len(matches) > 1:
-                raise DataError(
-                    f"{sheet}: '{name}' could be {listed(matches, 2, ' or ')}; "
-                    "give whole paths with their extensions, or move the sheet into the images' folder"
-                )
-            if matches:
-                places[name] = matches[0]
+    places = {name: exact for name in names if (exact := _exactly(folder, name))}
+    loosely = len(places) <= len(names) / 2
+    lost = names - set(places)
+    nearby = FileIndex(folder, _images_in(folder, {posixpath.dirname(name) for name in lost}))
+    places |= _one_each(sheet, {name: nearby.in_place(name, loosely) for name in lost})
+    if len(places) <= len(names) / 2:
+        below = FileIndex(folder, _images_under(folder))
+        places |= _one_each(sheet, {name: below.anywhere(name) for name in names - set(places)})
     if not places:
         raise DataError(
-            f"{sheet}: none of its images exists, such as {folder / lost[0]}; "
-            "put them in a folder beside the sheet, or give their paths relative to it"
+            f"{sheet}: none of its images exists, such as {folder / min(names)}; "
+            "put them in a folder beside the sheet, or give their paths relative to it",
+            "not_found",
         )
     return {name: places.get(name, name) for name in names}
 
 
 class FileIndex:
-    """Files under a folder, by their relative POSIX paths, to be found by part of a path."""
+    """Files, by their POSIX paths relative to a folder, to be found by names that are not quite those."""
 
-    def __init__(self, folder: Path, files: list[str]) -> None:
-        self._above = _parts(folder.absolute().as_posix())
-        self._by_stem: defaultdict[str, list[str]] = defaultdict(list)
-        self._by_folder_and_stem: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    def __init__(self, folder: Path, files: Iterable[str]) -> None:
+        self._above = tuple(_plain(folder.absolute().as_posix()).split("/"))
+        self._by_path: defaultdict[_Key, list[str]] = defaultdict(list)
+        self._by_end: defaultdict[_Key, list[str]] = defaultdict(list)
         for file in files:
-            parts = _parts(file)
-            self._by_stem[_stem(parts[-1])].append(file)
-            self._by_folder_and_stem[(self._above + parts)[-2], _stem(parts[-1])].append(file)
+            key = _key(file)
+            self._by_path[key].append(file)
+            for start in range(1, len(key)):
+                self._by_end[key[start:]].append(file)
 
-    def matching(self, name: str, elsewhere: bool) -> list[str]:
-        """The files that `name` fits best. Only with `elsewhere` may they lie in another folder."""
-        *folders, base = _parts(name)
+    def in_place(self, name: str, loosely: bool) -> list[str]:
+        """The files in the folder that `name` gives. Only `loosely` may they have another extension."""
+        files = self._by_path.get(_key(name), [])
+        return _spelled_alike(name, files) or (files if loosely else [])
+
+    def anywhere(self, name: str) -> list[str]:
+        """The files whose paths end as `name` does, or with which a path from elsewhere ends."""
+        key = _key(name)
+        files = self._by_path.get(key) or self._by_end.get(key, [])
         is_absolute = re.match("/|[A-Za-z]:/", name) is not None
-        if folders and not is_absolute:
-            candidates = self._by_folder_and_stem.get((folders[-1], _stem(base)), [])
-        else:
-            candidates = self._by_stem.get(_stem(base), [])
-        ranked = defaultdict(list)
-        for file in candidates:
-            *its_folders, its_base = _parts(file)
-            in_place = its_folders == folders
-            # A path from another computer ends in the file's, and any other is the end of the file's.
-            moved = _ends_with(folders, its_folders) if is_absolute else False
-            if in_place or (elsewhere and (moved or _ends_with(self._above + its_folders, folders))):
-                is_exact = base in (its_base, PICTURE_SUFFIX.sub("", its_base))
-                ranked[in_place, is_exact].append(file)
-        return ranked[max(ranked)] if ranked else []
+        for start in range(1, len(key)):
+            if not files and (is_absolute or key[:start] == self._above[-start:]):
+                files = self._by_path.get(key[start:], [])
+        return files if len(files) < 2 else _spelled_alike(name, files) or files
+
+
+def _exactly(folder: Path, name: str) -> str | None:
+    """macOS stores accents apart from their letters, and keyboards type them joined."""
+    forms = (
+        [name] if name.isascii() else [name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
+    )
+    return next((form for form in forms if os.path.isfile(os.path.join(folder, form))), None)
+
+
+def _one_each(sheet: Path, matches: dict[str, list[str]]) -> dict[str, str]:
+    if unclear := [name for name, files in matches.items() if len(files) > 1]:
+        name = min(unclear)
+        raise DataError(
+            f"{sheet}: '{name}' could be {listed(sorted(matches[name]), 2, ' or ')}; "
+            "give whole paths with their extensions, or move the sheet into the images' folder"
+        )
+    return {name: files[0] for name, files in matches.items() if files}
+
+
+def _images_in(folder: Path, subfolders: set[str]) -> list[str]:
+    files = []
+    for subfolder in subfolders:
+        with suppress(OSError):  # The sheet's folders need not exist here.
+            names = os.listdir(folder / subfolder)
+            files += [posixpath.join(subfolder, name) for name in names if PICTURE_SUFFIX.search(name)]
+    return files
 
 
 def _images_under(folder: Path) -> list[str]:
-    prefix = os.path.join(folder, "")  # noqa: PTH118
+    prefix = os.path.join(folder, "")
     paths = (path for path in find_images([prefix]) if not path.endswith(os.sep))
     return [path.removeprefix(prefix).replace(os.sep, "/") for path in paths]
 
 
-def _parts(path: str) -> list[str]:
-    """Windows ignores letter case. macOS stores accents apart from letters, and keyboards join them."""
-    return unicodedata.normalize("NFC", path).casefold().split("/")
+def _spelled_alike(name: str, files: list[str]) -> list[str]:
+    """Those whose own name is the same, with or without its extension."""
+    wanted = _plain(posixpath.basename(name))
+    own_names = {file: _plain(posixpath.basename(file)) for file in files}
+    return [file for file, own in own_names.items() if wanted in (own, PICTURE_SUFFIX.sub("", own))]
 
 
-def _stem(base: str) -> str:
+def _key(path: str) -> _Key:
     """Without the extension, the leading zeros that spreadsheets drop, or the `.0` that they add."""
+    *folders, base = _plain(path).split("/")
     stem = PICTURE_SUFFIX.sub("", base)
     number = re.fullmatch(r"0*(\d+)(\.0)?", stem)
-    return number[1] if number else stem
+    return (*folders, number[1] if number else stem)
 
 
-def _ends_with(parts: list[str], end: list[str]) -> bool:
-    return not end or parts[-len(end) :] == end
+def _plain(path: str) -> str:
+    """Windows ignores letter case."""
+    return unicodedata.normalize("NFC", path).casefold()
