@@ -1,7 +1,5 @@
 """The one bounded queue in front of a classifier, for the ways in that take images as they come."""
 
-import copy
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..errors import Cause, CelEdgeError, ImageError, SettingError
+from ..errors import Cause, CelEdgeError, SettingError
 from ..images import Crop, Source
 from ..progress import LOGGED
 from .classifier import Classifier
@@ -55,7 +53,7 @@ class PredictionQueue:
         self.drift = DriftMonitor(classifier)
         self._watching = threading.Lock()
         self._images_since_drift = WINDOW
-        self._one_core = _on_one_core(classifier)
+        self._one_core = classifier.on_one_core()
         self._workers = ThreadPoolExecutor(classifier.threads, thread_name_prefix="cel-edge-queue")
         self._room = threading.Condition()
         self._jobs = 0
@@ -125,12 +123,7 @@ class PredictionQueue:
         """
         # A job that is alone gets every core. Several go fastest with a core for each.
         classifier = self.classifier if self._jobs == 1 else self._one_core
-        try:
-            prediction = classifier.predict(image, bits=bits, crop=crop, heatmap=heatmap, uid=uid)
-        except ImageError as error:
-            path = os.fspath(image) if isinstance(image, str | os.PathLike) else None
-            message = str(error).removeprefix(f"{path}: ")
-            prediction = Prediction.failed(path, ImageError(message, error.cause), classifier.model.hash)
+        prediction = classifier.answer(image, bits=bits, crop=crop, heatmap=heatmap, uid=uid)
         self._watch(prediction)
         return prediction
 
@@ -182,16 +175,6 @@ class PredictionQueue:
             self._jobs -= 1
             self._bytes -= size
             self._room.notify_all()
-
-
-def _on_one_core(classifier: Classifier) -> Classifier:
-    """The same classifier on its single-threaded sessions, with both kinds of session warmed up."""
-    classifier._for_one.warm_up()
-    classifier.members.warm_up()
-    view = copy.copy(classifier)
-    view.threads = 1
-    view._for_one = classifier.members
-    return view
 
 
 def _bytes_held(image: Source) -> int:

@@ -79,7 +79,7 @@ class Desk:
         if heatmap:
             row["heatmap"] = self._data_url(image, prediction.frame, prediction.heatmap)
             for name, finding in (prediction.findings or {}).items():
-                row["findings"][name]["heatmap"] = self._data_url(image, prediction.frame, finding.heatmap)
+                row["findings"][name]["heatmap"] = self._data_url(image, finding.frame, finding.heatmap)
         return row
 
     def _data_url(self, image: bytes, frame: int | None, heatmap: Heatmap | None) -> str | None:
