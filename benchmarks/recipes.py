@@ -1,41 +1,46 @@
-"""Does the default cascade beat its primary, its controls and single networks? Every step resumes.
+"""Train default models on five sets, and score each test split once. Every step resumes.
 
-DATA holds the sets as folders: chest_xray, eardrum, caltech10 and fashion-mnist (the IDX files).
+DATA holds the sets as folders: chest_xray, eardrum, caltech10 and blood_cells. EARS is the sheet that
+otoscope_split.py writes. Times are for one core, so use an idle machine.
 """
 
 import csv
+import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from timeit import timeit
 from typing import Any
 
 import click
 import numpy as np
+from msgspec import structs
+from reporting import print_table
 from sklearn.model_selection import StratifiedKFold
 
 from cel_edge import Classifier
 from cel_edge.cli.terminal import TerminalProgress
 from cel_edge.datasets import Sample, class_indices, read_labelled, survey
+from cel_edge.fitting.answers import replay
 from cel_edge.fitting.scoring import score
 from cel_edge.images import ReadOptions
 from cel_edge.model import read_model
-from cel_edge.model.manifest import PixelInput
+from cel_edge.model.manifest import Manifest
 from cel_edge.progress import LOGGED
 from cel_edge.system.memory import keep_freed_memory
-from cel_edge.training import Settings, train
-from cel_edge.training.algorithm import COMPLEMENT_EPOCH
-from cel_edge.training.plan import make_plan
+from cel_edge.training import train
 
 SETS: dict[str, dict[str, Any]] = {
-    "chest_xray": {"group": r"person\d+_(?:bacteria|virus)|(?:NORMAL2-)?IM-\d+"},
-    "eardrum": {"augment": "rotate-flip"},
+    "eardrum": {},
+    "blood_cells": {},
     "caltech10": {},
-    "fashion-mnist": {},
+    "otoscope": {"augment": "rotate-flip"},
+    "chest_xray": {"group": r"person\d+_(?:bacteria|virus)|(?:NORMAL2-)?IM-\d+"},
 }
 FOLDS = 5
-# default: no options. longer: its primary, trained for the steps of both members. second: an independent
-# network of the complement's size. middle: one of a size between the two.
-VARIANTS = ("default", "longer", "second", "middle")
+TIMED_IMAGES = 10
 
 
 def labelled_set(data: Path, name: str, run: int, work: Path) -> Path:
@@ -62,48 +67,78 @@ def _without_copies(samples: list[Sample]) -> Iterator[Sample]:
             yield replace(copies[0], source=str(Path(str(copies[0].source)).absolute()))
 
 
-def control(variant: str, default: Path, run: int) -> dict[str, Any] | None:
-    """The settings of a single network, from the sizes and the training set of the default model."""
-    manifest = read_model(default).manifest
-    small, large = (member.input.size for member in manifest.members if isinstance(member.input, PixelInput))
-    assert manifest.training
-    if variant == "longer":
-        plan = make_plan(Settings(), images=sum(manifest.training.subsets[0]), side=large, colour=False)
-        return {"size": small, "epochs": round(plan.primary.epochs * (1 + COMPLEMENT_EPOCH))}
-    if variant == "second":
-        return {"size": large, "seed": run + 100 * (small == large)}
-    return {"size": round((small * large) ** 0.5 / 32) * 32} if small < large else None
-
-
 def held_out_test(labelled: Path) -> list[Sample]:
     return [sample for sample in read_labelled(labelled) if sample.split == "test"]
 
 
+def counts(folder: Path, labelled: Path, threads: int | None) -> dict[str, int]:
+    """Of the test images. They are stored beside the model, so that no split is scored twice."""
+    stored = folder.with_name(f"{folder.name}.json")
+    if not stored.exists():
+        samples = held_out_test(labelled)
+        classifier = Classifier.load(folder, threads=threads)
+        scores = score(classifier, samples, ReadOptions(), LOGGED)
+        labels = class_indices(samples, classifier.classes)
+        (answers,) = replay(classifier, scores, labels[:, None], np.arange(len(labels)))
+        marks = {
+            "images": np.ones(len(labels)),
+            "right": answers.right,
+            "primary": answers.primary_right,
+            "convnext": answers.members_said[2] == labels,
+            "ok": answers.ok,
+            "ok and right": answers.ok & answers.right,
+            "early": answers.early_exit,
+        }
+        stored.write_text(json.dumps({name: int(marked.sum()) for name, marked in marks.items()}))
+    return dict(json.loads(stored.read_text()))
+
+
+def milliseconds(folder: Path, labelled: Path) -> list[float]:
+    """For one image on one core, decoding included: an early exit, every member, and ConvNeXt alone."""
+    sources = [sample.source for sample in held_out_test(labelled)[:TIMED_IMAGES]]
+    model = read_model(folder)
+    convnext = structs.replace(model.manifest.members[2], weight=1.0)
+    alone = Manifest(
+        classes=model.manifest.classes, members=(convnext,), alpha=None, offset=model.manifest.offset
+    )
+    times = []
+    for each, options in ((model, {"alpha": 0.0}), (model, {"full": True}), (model.changed(alone, {}), {})):
+        classifier = Classifier(each, device="cpu", threads=1, **options)
+        classifier.predict(sources[0])
+        times.append(
+            1000 * float(np.median([timeit(partial(classifier.predict, s), number=1) for s in sources]))
+        )
+    return times
+
+
 @click.command(help=__doc__)
 @click.argument("data", type=Path)
+@click.argument("ears", type=Path)
 @click.option("--work", default="build/recipes", type=Path)
 @click.option("--set", "names", multiple=True, type=click.Choice(list(SETS)), default=list(SETS))
-@click.option("--run", "runs", multiple=True, type=int, default=range(FOLDS), help="The seed, and the fold.")
-@click.option("--variant", "variants", multiple=True, type=click.Choice(VARIANTS), default=VARIANTS)
+@click.option("--runs", default=1, help="Seeds, or folds, for each set. Eardrums always have five.")
 @click.option("--threads", type=int)
-def main(
-    data: Path, work: Path, names: list[str], runs: list[int], variants: list[str], threads: int | None
-) -> None:
+def main(data: Path, ears: Path, work: Path, names: list[str], runs: int, threads: int | None) -> None:
     keep_freed_memory()
     work.mkdir(parents=True, exist_ok=True)
-    for run, name, variant in ((r, n, v) for r in runs for n in names for v in variants):
-        folder = work / f"{name}.{run}.{variant}"
-        scores = work / f"{folder.name}.npz"
-        single = {} if variant == "default" else control(variant, work / f"{name}.{run}.default", run)
-        if scores.exists() or single is None:
-            continue
-        labelled = labelled_set(data, name, run, work)
-        settings = SETS[name] | {"seed": run, "threads": threads} | (single and single | {"complements": 0})
-        summary = train(labelled, folder, resume=True, progress=TerminalProgress(), **settings)
-        samples, classifier = held_out_test(labelled), Classifier.load(folder, threads=threads)
-        logits = score(classifier, samples, ReadOptions(), LOGGED).logits
-        np.savez(scores, logits=logits, labels=class_indices(samples, classifier.classes))
-        print(f"{folder.name}: {summary.balanced_accuracy:.2%} balanced accuracy on validation", flush=True)
+    rows = []
+    for name in names:
+        total: Counter[str] = Counter()
+        for run in range(FOLDS if name == "eardrum" else runs):
+            folder = work / f"{name}.{run}"
+            labelled = ears if name == "otoscope" else labelled_set(data, name, run, work)
+            if not folder.exists():
+                settings = SETS[name] | {"seed": run, "threads": threads}
+                train(labelled, folder, resume=True, progress=TerminalProgress(), **settings)
+            total.update(counts(folder, labelled, threads))
+        easy, hard, alone = milliseconds(folder, labelled)
+        early = total["early"] / total["images"]
+        shares = [total[key] / total["images"] for key in ("right", "primary", "convnext", "ok")]
+        when_ok = f"{total['ok and right'] / total['ok']:.1%}" if total["ok"] else "–"
+        times = (f"{ms:.0f}" for ms in (hard, early * easy + (1 - early) * hard, alone))
+        rows.append([name, total["images"], *(f"{s:.1%}" for s in shares), when_ok, f"{early:.0%}", *times])
+    header = ["Set", "Images", "Accuracy", "Primary", "ConvNeXt", "`ok`", "Right when `ok`", "Early exits"]
+    print_table([*header, "Hard, ms", "Mean, ms", "ConvNeXt, ms"], rows)
 
 
 if __name__ == "__main__":

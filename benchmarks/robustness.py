@@ -1,6 +1,7 @@
-"""Whether a chest model's answers survive other sizes and formats, and whether it refuses foreign images.
+"""Whether the shipped medical models withhold `ok` from changed and foreign images, and how copies agree.
 
-DATA holds the folders chest_xray, chest_xray_full_size, caltech10 and otoscope.
+DATA holds the folders chest_xray, chest_xray_full_size, chest_findings, caltech10 and otoscope. EARS is the
+sheet that otoscope_split.py writes.
 """
 
 import io
@@ -9,14 +10,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import changes
 import click
 import cv2
 import numpy as np
+from foreign_chests import foreign_chests
 from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
+from reporting import print_table
 
 from cel_edge import Classifier, Prediction, find_images
+from cel_edge.datasets import Sample, read_labelled
 from cel_edge.images import Pixels, Source, decode
 
 
@@ -68,63 +73,77 @@ def chances(results: Iterable[Prediction]) -> Any:
     return np.array([list((result.probabilities or {}).values()) for result in results])
 
 
-def accuracy(results: list[Prediction]) -> float:
-    return float(np.mean([result.label == Path(result.path or "").parent.name for result in results]))
+def print_changes(classifier: Classifier, samples: list[Sample], kinds: dict[str, changes.Change]) -> None:
+    originals = [decode(sample.source).pixels for sample in samples]
+    truth = np.array([sample.label for sample in samples])
+    rows = []
+    unchanged = None
+    for name, change in kinds.items():
+        pictures = (np.clip(change(pixels), 0, 255).astype(np.uint8) for pixels in originals)
+        results = list(classifier.predict_many(pictures, channels="rgb"))
+        said = np.array([result.label for result in results])
+        ok = np.array([result.status == "ok" for result in results])
+        unchanged = said if unchanged is None else unchanged
+        shares = (said == truth, ok, ok & (said != truth), ok & (said != unchanged))
+        rows.append([name, *(f"{share.mean():.1%}" for share in shares)])
+    print_table([f"{len(samples)} images", "Right", "`ok`", "`ok` and wrong", "`ok`, another label"], rows)
 
 
-@click.command(help=__doc__)
-@click.argument("data", type=Path)
-@click.option("--model", default="chest-xray")
-def main(data: Path, model: str) -> None:
-    cascade, full = (Classifier.load(model, full=each, keep_unfamiliar=True) for each in (False, True))
-    test, large = (list(find_images([data / name])) for name in ("chest_xray/test", "chest_xray_full_size"))
-    default, summed = list(cascade.predict_many(test)), list(full.predict_many(test))
-    hard = np.array([result.members_run > 1 for result in default])
-    differing = sum(a.label != b.label for a, b in zip(default, summed, strict=True))
-    gap = np.abs(chances(default) - chances(summed))[hard].max()
-    print(f"Test split: {accuracy(default):.1%} right, with {1 - hard.mean():.1%} early exits.")
-    print(f"Against --full: {differing} labels differ, and the other images' probabilities by {gap:.1g}.")
-    stems = {Path(path).stem for path in large}
-    small = [result for result in default if Path(result.path or "").stem in stems]
-    print(f"Full size: {accuracy(list(cascade.predict_many(large))):.1%} right.")
-    print(f"Their {len(small)} small copies: {accuracy(small):.1%} right.")
-
-    print("\n| Images | Count | Unfamiliar |\n|---|--:|--:|")
-    radiographs = [decode(path, grey=True).pixels for path in test]
-    foreign: dict[str, Iterable[Source]] = {
-        "Test split": test,
-        "Test images at full size": large,
+def print_foreign(classifier: Classifier, data: Path, own: list[Sample]) -> None:
+    radiographs = [decode(sample.source, grey=True).pixels for sample in own]
+    kinds: dict[str, Iterable[Source]] = {
+        "Its own test images": radiographs,
+        "Test images at full size": find_images([data / "chest_xray_full_size"]),
+        "NIH patients that it was not fitted against": foreign_chests(data / "chest_findings")[1],
         "Caltech 101, ten classes": find_images([data / "caltech10"]),
         "Otoscope frames": find_images([data / "otoscope"]),
         "Blank frames of every shade": (np.full((224, 224), shade, np.uint8) for shade in range(256)),
         "Test images as negatives": (255 - pixels for pixels in radiographs),
-        "Test images on either side": (np.rot90(pixels, turn) for pixels in radiographs for turn in (1, 3)),
+        "Test images on their side": (np.rot90(pixels) for pixels in radiographs),
         "Test images upside down": (np.rot90(pixels, 2) for pixels in radiographs),
     }
-    for name, sources in foreign.items():
-        flags = [result.status == "unfamiliar" for result in cascade.predict_many(sources)]
-        print(f"| {name} | {len(flags):,} | {np.mean(flags):.1%} |", flush=True)
+    rows = []
+    for name, sources in kinds.items():
+        statuses = np.array([result.status for result in classifier.predict_many(sources)])
+        shares = (f"{np.mean(statuses == status):.1%}" for status in ("ok", "uncertain", "unfamiliar"))
+        rows.append([name, f"{len(statuses):,}", *shares])
+    print_table(["Images", "Count", "`ok`", "`uncertain`", "`unfamiliar`"], rows)
 
-    print("\n| Test images | Right | Status ok | Right when ok |\n|---|--:|--:|--:|")
-    truth = np.array([Path(path).parent.name for path in test])
-    grain = np.random.default_rng(0).normal
-    changes = {
-        "As they are": lambda pixels: pixels,
-        "Dimmed to 60%": lambda pixels: pixels * 0.6,
-        "Blurred, σ = 1.5 px of 224": lambda pixels: cv2.GaussianBlur(pixels, (0, 0), 1.5),
-        "With grain, σ = 8 of 255": lambda pixels: pixels + grain(0, 8, pixels.shape),
-        "With grain, σ = 16": lambda pixels: pixels + grain(0, 16, pixels.shape),
-    }
-    for name, change in changes.items():
-        results = list(cascade.predict_many(change(p).clip(0, 255).astype(np.uint8) for p in radiographs))
-        right, ok = truth == [r.label for r in results], np.array([r.status == "ok" for r in results])
-        print(f"| {name} | {right.mean():.1%} | {ok.mean():.1%} | {right[ok].mean():.1%} |")
 
-    print("\n| Copy of a full-size JPEG | Within 0.05 | Largest gap |\n|---|--:|--:|")
-    original, whole = chances(full.predict_many(large)), [decode(path, grey=True).pixels for path in large]
+def print_copies(full: Classifier, large: list[str]) -> None:
+    original = chances(full.predict_many(large))
+    whole = [decode(path, grey=True).pixels for path in large]
+    rows = []
     for name, copy in COPIES.items():
         gaps = np.abs(chances(full.predict_many(map(copy, whole))) - original).max(axis=1)
-        print(f"| {name} | {(gaps <= 0.05).mean():.1%} | {gaps.max():.3f} |", flush=True)
+        rows.append([name, f"{(gaps <= 0.05).mean():.1%}", f"{gaps.max():.3f}"])
+    print_table(["Copy of a full-size JPEG", "Within 0.05", "Largest gap"], rows)
+
+
+PARTS = ("chests", "ears", "foreign", "copies")
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=Path)
+@click.argument("ears", type=Path)
+@click.option("--part", "parts", multiple=True, type=click.Choice(PARTS), default=PARTS)
+@click.option("--chest-model", default="chest-xray")
+@click.option("--ear-model", default="otoscope")
+@click.option("--threads", type=int)
+def main(
+    data: Path, ears: Path, parts: list[str], chest_model: str, ear_model: str, threads: int | None
+) -> None:
+    load = partial(Classifier.load, keep_unfamiliar=True, threads=threads)
+    chests = read_labelled(data / "chest_xray" / "test")
+    if "chests" in parts:
+        print_changes(load(chest_model), chests, changes.FOR_ALL | changes.DESTROYING)
+    if "ears" in parts:
+        frames = [sample for sample in read_labelled(ears) if sample.split == "test"]
+        print_changes(load(ear_model), frames, changes.FOR_ALL | changes.FOR_COLOUR | changes.DESTROYING)
+    if "foreign" in parts:
+        print_foreign(load(chest_model), data, chests)
+    if "copies" in parts:
+        print_copies(load(chest_model, full=True), list(find_images([data / "chest_xray_full_size"])))
 
 
 if __name__ == "__main__":

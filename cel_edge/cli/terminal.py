@@ -15,9 +15,14 @@ from ..inference.prediction import Status
 from ..progress import Item, Progress
 from ..text import counted, printable
 
-SOME_FAILED, NOTHING_DONE, INTERRUPTED, READER_LEFT = 1, 2, 130, 141  # exit statuses
+# Exit statuses.
+SOME_FAILED = 1
+NOTHING_DONE = 2
+INTERRUPTED = 130
+READER_LEFT = 141
 
-_FLAGS = {"output": "-o", "start_from": "--from"}  # those that are not spelled as their keyword
+# The flags that are not spelled as their keyword.
+_FLAGS = {"output": "-o", "start_from": "--from", "report_images": "--no-images"}
 _LOG_EVERY = 30  # seconds between progress lines, where there is no terminal to draw a bar on
 
 
@@ -49,11 +54,12 @@ def show_json(value: object) -> None:
     show(*json.dumps(value, indent=2, allow_nan=False).splitlines())
 
 
-def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """The first column on the left, and the others, which are figures, on the right."""
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: bool = False) -> None:
+    """The first column on the left, and the others, which are figures, on the right, unless `left`."""
     cells = [[printable(cell) for cell in row] for row in (header, *rows)]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    show(*("  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip() for name, *rest in cells))
+    align = str.ljust if left else str.rjust
+    show(*("  ".join([name.ljust(first), *map(align, rest, widths)]).rstrip() for name, *rest in cells))
 
 
 class Notes(logging.Handler):

@@ -25,7 +25,7 @@ AIM = 0.99
 MOST_REFERRED_FOR_AIM = 0.15
 _AIM_FROM_RATE = 0.95  # whoever asks for less wants more answers
 
-_LEAST_PATIENTS = 8
+_LEAST_PATIENTS = 5
 _LEAST_CERTAINTY = 0.2  # a toss-up is never ok, however well the easy images make up for it
 _CLASS_SLACK = 2  # one class, or one label, may have this many times the errors that the promise allows
 

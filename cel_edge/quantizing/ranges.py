@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import onnx
 
-from ..inference.sessions import REFERENCE, Array, Session
+from ..inference.providers import REFERENCE
+from ..inference.sessions import Array, Session
 
 # The share of a tensor's values left outside its range at each end. With none, a single outlier coarsens
 # every step; with ten times as many, the strongest evidence is cut off.

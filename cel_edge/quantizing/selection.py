@@ -11,8 +11,10 @@ from ..fitting.fitted import roles
 from ..model import Model
 from ..text import listed
 
-LEAST_CALIBRATED, MOST_CALIBRATED = 10, 256
-LEAST_JUDGED, MOST_JUDGED = 100, 5000
+LEAST_CALIBRATED = 10
+MOST_CALIBRATED = 256
+LEAST_JUDGED = 100
+MOST_JUDGED = 5000
 LEAST_PATIENTS = 30
 
 
@@ -58,7 +60,8 @@ def select(model: Model, found: Survey) -> Selection:
         else:
             rows = np.flatnonzero(~test)
             share = min(max(2 / 3, 1 - MOST_CALIBRATED / len(rows)), MOST_JUDGED / len(rows))
-            others = rows[split_off(labels[rows], found.clusters[rows], share, seed=0)]
+            names = manifest.classes if manifest.findings is None else ("no finding", "any finding")
+            others = rows[split_off(np.array(names)[labels[rows]], found.clusters[rows], share, seed=0)]
             sources.append("a part split off")
         judged = np.union1d(judged, others)
     if not len(judged):

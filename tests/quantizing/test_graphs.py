@@ -8,7 +8,8 @@ from onnx import TensorProto, helper, numpy_helper
 from cel_edge import ModelError
 from cel_edge.datasets import Sample
 from cel_edge.images import ReadOptions
-from cel_edge.inference.sessions import REFERENCE, Session
+from cel_edge.inference.providers import REFERENCE
+from cel_edge.inference.sessions import Session
 from cel_edge.model import Model, sha256
 from cel_edge.model.manifest import Manifest, Member, PixelInput
 from cel_edge.progress import LOGGED

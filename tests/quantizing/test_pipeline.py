@@ -11,11 +11,10 @@ from samples import GROUP, write_set
 
 from cel_edge import Classifier, DeviceError, find_images
 from cel_edge.inference.members import Members
+from cel_edge.inference.providers import REFERENCE
 from cel_edge.inference.self_test import all_logits, run_self_test, synthetic_pictures
-from cel_edge.inference.sessions import REFERENCE
 from cel_edge.model import read_model, write_model
 from cel_edge.quantizing import conversion, quantize
-from cel_edge.quantizing import run as pipeline
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +63,7 @@ def test_the_self_test_passes_here_and_fails_where_large_products_are_cut_off(ma
             tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).clip(-40, 40), tensor.name))
     faulty = model.changed(model.manifest, {"primary.onnx": graph.SerializeToString()})
     with pytest.raises(DeviceError, match="fails its self-test"):
-        run_self_test(model, Members(faulty, "cpu", 1), "CPU")
+        run_self_test(model, Members(faulty, "cpu", 1))
 
 
 def test_another_process_makes_the_same_folder_without_torch(trained, other_set, made, tmp_path):
@@ -109,7 +108,7 @@ def test_refusals(trained, made, handmade, training_set, other_set, tmp_path, ru
         (made[0], other_set, [], "already quantised"),
         (trained, training_set, [], "too few to judge by"),  # all but its held-out images flatter it
         (trained, other_set, ["--device", "cuda"], "made for the CPU"),
-        (handmade, sides, [], "no layer"),
+        (handmade, sides, ["--group", GROUP], "no layer"),
     ]:
         result = run("quantize", model, data, "-o", tmp_path / "new", *options)
         assert (result.exit_code, cause in result.stderr) == (2, True), result.stderr
@@ -117,5 +116,5 @@ def test_refusals(trained, made, handmade, training_set, other_set, tmp_path, ru
 
 
 def test_the_extra_is_named(handmade, tmp_path, run, monkeypatch):
-    monkeypatch.setattr(pipeline, "find_spec", lambda _: None)
+    monkeypatch.setattr("cel_edge.errors.find_spec", lambda _: None)
     assert '".[onnx]"' in run("quantize", handmade, tmp_path, "-o", tmp_path / "new").stderr

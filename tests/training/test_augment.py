@@ -1,25 +1,24 @@
 import pytest
 import torch
 
+from cel_edge.training.loop import device_effects as effects
 from cel_edge.training.loop.augment import augment
 
 
-def corners_reached(kind):
-    """Where a mark near the top left corner lands, as (bottom half, right half)."""
+def mirrored_share(kind):
+    """How often a picture that is bright on the left comes out bright on the right."""
     torch.manual_seed(0)
-    images = torch.zeros(200, 1, 32, 32)
-    images[:, :, 8:11, 8:11] = 1
+    images = torch.full((300, 1, 32, 32), 0.1)
+    images[..., :16] = 0.8
     changed = augment(images, kind)
     assert changed.shape == images.shape
     assert 0 <= changed.min() <= changed.max() <= 1
-    return {(int(at) // 32 >= 16, int(at) % 32 >= 16) for at in changed.flatten(1).argmax(dim=1)}
+    return (changed[..., :16].mean(dim=(1, 2, 3)) < changed[..., 16:].mean(dim=(1, 2, 3))).float().mean()
 
 
-@pytest.mark.parametrize(
-    ("kind", "corners"), [("none", 1), ("shift", 1), ("standard", 1), ("rotate-flip", 4)]
-)
-def test_only_rotate_flip_moves_anatomy_to_another_side(kind, corners):
-    assert len(corners_reached(kind)) == corners
+@pytest.mark.parametrize("kind", ["none", "shift", "standard", "rotate-flip"])
+def test_only_rotate_flip_moves_anatomy_to_another_side(kind):
+    assert mirrored_share(kind) > 0.3 if kind == "rotate-flip" else mirrored_share(kind) < 0.02
 
 
 def test_shift_moves_whole_pixels_every_way():
@@ -31,9 +30,38 @@ def test_shift_moves_whole_pixels_every_way():
     assert {tuple(at) for at in moved[:, 2:].tolist()} == {(y, x) for y in (1, 2, 3) for x in (1, 2, 3)}
 
 
-@pytest.mark.parametrize("kind", ["standard", "rotate-flip"])
-def test_some_images_get_grain_and_others_hardly_any(kind):
+def changed(effect, images):
     torch.manual_seed(0)
-    grain = augment(torch.full((200, 1, 64, 64), 0.5), kind)[:, :, 24:40, 24:40].std(dim=(1, 2, 3))
+    return effect(images.expand(200, -1, -1, -1))
+
+
+def test_some_images_get_grain_and_others_hardly_any():
+    grain = changed(effects.other_sensor, torch.full((1, 1, 32, 32), 0.5)).std(dim=(1, 2, 3))
     assert grain.min() < 0.002
     assert 0.04 < grain.max() < 0.06
+
+
+def test_up_to_two_fifths_are_cut_from_the_top_or_the_bottom():
+    ramp = torch.linspace(0, 1, 100).view(1, 1, 100, 1).expand(1, 1, 100, 100)
+    middle = changed(effects.cut_off, ramp)[:, 0, :, 50]
+    assert middle[:, 1].max() == pytest.approx(0.42, abs=0.03)
+    assert middle[:, -2].min() == pytest.approx(0.58, abs=0.05)
+
+
+def test_light_turns_warm_and_cool_and_grey_stays_grey():
+    red, _, blue = changed(effects.white_balance, torch.full((1, 3, 1, 1), 0.5)).flatten(1).T
+    assert (red / blue).max() > 1.15 / 0.75
+    assert (red / blue).min() < 0.7
+    assert (changed(effects.white_balance, torch.full((1, 1, 1, 1), 0.5)) == 0.5).all()
+
+
+@pytest.mark.parametrize("effect", [effects.collimate, effects.marker, effects.glare])
+def test_what_covers_a_picture_leaves_most_of_it(effect):
+    covered = ((changed(effect, torch.full((1, 1, 64, 64), 0.3)) - 0.3).abs() > 0.25).float()
+    assert 0.005 < covered.mean() < 0.3
+
+
+def test_the_batch_that_was_given_is_not_changed():
+    images = torch.full((4, 3, 24, 24), 0.5)
+    assert not torch.equal(augment(images, "standard"), images)
+    assert (images == 0.5).all()
