@@ -17,6 +17,7 @@ from .errors import (
 from .images import find_images
 from .inference.classifier import Classifier
 from .inference.drift import DriftMonitor
+from .inference.exam import Exam
 from .inference.prediction import Finding, Prediction
 from .inference.steadier import Steadier
 
@@ -26,6 +27,7 @@ __all__ = [
     "DataError",
     "DeviceError",
     "DriftMonitor",
+    "Exam",
     "Finding",
     "ImageError",
     "MissingExtraError",
