@@ -20,8 +20,8 @@ from cel_edge import Classifier
 from cel_edge.cli.terminal import TerminalProgress
 from cel_edge.datasets import Sample, read_labelled, split_off, survey, targets
 from cel_edge.evaluation import Evaluation, evaluate
-from cel_edge.evaluation.cells import decimal, percent
-from cel_edge.evaluation.finding_tables import ok_by_finding
+from cel_edge.evaluation.tables.cells import decimal, percent
+from cel_edge.evaluation.tables.findings import ok_by_finding
 from cel_edge.training import train
 
 BOXED = (

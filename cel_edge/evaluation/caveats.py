@@ -1,12 +1,12 @@
 """Say which images were scored, and what could make their figures mislead. No sentence names a file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from ..text import counted, listed
-from .figures import Question
-from .results import Against, Figures, Scope
+from .measures.figures import Question
+from .results import Against, Figures, Scope, Subgroup
 from .selection import Selection
 from .units import Units
 
@@ -19,7 +19,7 @@ _SCOPES: dict[Scope, str] = {
     "They guided training's choices of epochs, temperatures, weights, thresholds and any stacked layer, "
     "or those of tuning, so the figures are optimistic: confirm them on new images.",
     "val": "The set has no test split, so its validation split was scored.",
-    "all": "Scored every image of the set that the model does not know from training or tuning.",
+    "all": "Scored every image of the set that the model does not recognise from training or tuning.",
 }
 _FORGETS = (
     " This model does not list the images that it was fitted on, so if some of them are here, the figures "
@@ -33,6 +33,7 @@ def caveats(
     units: Units,
     figures: Figures,
     question: Question,
+    subgroups: Sequence[Subgroup],
     against: Against | None,
     *,
     remembers: bool,
@@ -64,6 +65,8 @@ def caveats(
         yield "There are no more exams than classes. Each exam needs a folder of its own inside its class's."
     if figures.unfamiliar_rate and figures.unfamiliar_rate.value > 0.5:
         yield "Most of these images are unfamiliar. If they are of the right kind, see cel-edge tune."
+    if worse := [f"{group.column} {group.value}" for group in subgroups if group.worse]:
+        yield f"The overall figures hide subgroups that are clearly worse: {listed(worse, 10, '; ')}."
     if against and against.left_out:
         yield (
             f"The comparison leaves out {against.left_out:,} more, which the old model was fitted on, cannot "

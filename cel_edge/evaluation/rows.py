@@ -8,8 +8,8 @@ import numpy as np
 
 from ..text import printable, spreadsheet_cell
 from .columns import Division
-from .figures import Question
 from .graded import Graded
+from .measures.figures import Question
 from .results import Unreadable
 from .rival import Rival
 from .units import Units

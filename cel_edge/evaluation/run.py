@@ -12,21 +12,21 @@ from ..inference.classifier import Classifier
 from ..model import read_model
 from ..progress import LOGGED, Progress
 from ..system.files import StrPath, whole_file
-from .against import TOLERANCE, compare_models
 from .columns import divide, find_columns
-from .figures import Question
 from .grading import answer
-from .measuring import assemble
-from .members import with_members
+from .measures.against import TOLERANCE, compare_models
+from .measures.figures import Question
+from .measures.members import with_members
+from .measures.positive import Positive, find_positive, position_of
+from .measures.subgroups import measure_subgroups
+from .measures.summary import assemble
 from .outputs import check_report_path, check_rows_path
-from .positive import Positive, find_positive, position_of
 from .report.gallery import Illustrator
 from .report.subjects import subjects_of
 from .results import Evaluation, Per
 from .rival import ask_rival, counterparts
 from .rows import as_csv
 from .selection import gather, select
-from .subgroups import measure_subgroups
 from .units import make_units
 
 if TYPE_CHECKING:

@@ -60,10 +60,7 @@ def test_a_model_that_misses_the_disease_is_worse(run, clinic, other, tmp_path):
 
 def test_a_model_that_is_never_ok_is_worse(clinic, other):
     silent = other(promise=Promise(rate=0.95, ok_from=(None, None)))
-    assert (
-        "loses in the share that is right and ok"
-        in evaluate(silent, clinic.sheet, against=clinic.model).against.verdict
-    )
+    assert "loses in right ok results" in evaluate(silent, clinic.sheet, against=clinic.model).against.verdict
 
 
 def test_no_worse_takes_enough_images(clinic, other):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from cel_edge import SettingError
 from cel_edge.evaluation.columns import divide
-from cel_edge.evaluation.positive import find_positive
+from cel_edge.evaluation.measures.positive import find_positive
 
 AGES = [str(age) for age in range(20, 81)]
 BANDS = ["under 40", "40 to under 50", "50 to under 60", "60 and over"]

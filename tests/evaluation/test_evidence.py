@@ -126,6 +126,7 @@ def test_subgroups(run, clinic):
         assert group["accuracy"] == pytest.approx(metrics.accuracy_score(sick, flagged))
         assert group["sensitivity"] == pytest.approx(metrics.recall_score(sick, flagged))
         assert group["auc"] == pytest.approx(metrics.roc_auc_score(sick, clinic.scores[own]))
+    assert "clearly worse: View AP." in done.stderr
     table = [group["confusion"][0] for group in (ap, pa)]
     assert ap["worse"][0]["figure"] == "specificity"
     assert ap["worse"][0]["p_value"] == pytest.approx(6 * fisher_exact(table, alternative="less").pvalue)

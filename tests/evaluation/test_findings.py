@@ -63,7 +63,7 @@ def test_every_option_works_with_findings(run, chests, tmp_path):
         "Mean AUC",
         "Status ok by finding",
         "By view, for right",
-        "better in the share",
+        "better in right ok results",
     ):
         assert words in done.stdout
         assert words in page

@@ -14,7 +14,8 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from cel_edge import Classifier
-from cel_edge.evaluation import Estimate, cells, evaluate
+from cel_edge.evaluation import Estimate, evaluate
+from cel_edge.evaluation.tables import cells
 from cel_edge.inference.members import Members
 from cel_edge.model import read_model, write_model
 

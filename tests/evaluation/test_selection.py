@@ -110,3 +110,8 @@ def test_training_images_alone_are_refused(knowing, write_distinct):
 
 def test_a_model_without_a_record_says_so(handmade, write_distinct):
     assert "does not list the images" in evaluate(handmade, write_distinct(["left/a.png"])).notes[0]
+
+
+def test_an_exam_is_left_out_whole(knowing, write_distinct):
+    data = write_distinct(["left/x/a.png", "left/x/b.png", "left/y/a.png"])
+    assert evaluate(knowing(trained=[data / "left/x/a.png"]), data, per="folder").images == 1

@@ -14,8 +14,8 @@ from ...inference.preprocess import preprocess
 from ...model.manifest import PixelInput
 from ...progress import Progress
 from ...results.overlays import jpeg_of
-from ..figures import Question
 from ..graded import Graded, Workings
+from ..measures.figures import Question
 from .subjects import Subject
 
 # The networks run again for each heatmap, so their number is bounded whatever the size of the set.

@@ -1,12 +1,12 @@
-"""An evaluation in words and tables, in the order that the terminal and the report both follow."""
+"""Which tables an evaluation has, in their order, and those of the whole set."""
 
 from collections.abc import Iterator
 from itertools import groupby
 
-from ..text import counted
-from . import class_tables, comparison_tables, finding_tables
+from ...text import counted
+from ..results import Evaluation, Figures
+from . import classes, comparisons, findings
 from .cells import Row, Table, decimal, percent
-from .results import Evaluation, Figures
 
 
 def unit_of(result: Evaluation) -> str:
@@ -26,30 +26,30 @@ def outline(result: Evaluation) -> Iterator[Table]:
     unit = unit_of(result)
     lead, name = _lead(result)
     if name:
-        yield class_tables.screening(lead, name, unit)
+        yield classes.screening(lead, name, unit)
     yield _overall(result)
     yield _statuses(result)
     if result.against:
-        yield comparison_tables.against(result.against, unit)
+        yield comparisons.against(result.against, unit)
         if result.against.changed:
-            yield comparison_tables.changed(result.against)
+            yield comparisons.changed(result.against)
     if result.findings is None:
-        if by_status := class_tables.confusion_by_status(result):
+        if by_status := classes.confusion_by_status(result):
             yield by_status
-        yield class_tables.ok_by_class(result)
-        yield class_tables.by_class(result, unit)
-        yield class_tables.confusion(result)
+        yield classes.ok_by_class(result)
+        yield classes.by_class(result, unit)
+        yield classes.confusion(result)
     else:
-        yield finding_tables.by_finding(result.findings)
-        yield finding_tables.ok_by_finding(result.findings)
-        yield finding_tables.predictive_values(result.findings)
-        yield finding_tables.findings_by_status(result.findings)
+        yield findings.by_finding(result.findings)
+        yield findings.ok_by_finding(result.findings)
+        yield findings.predictive_values(result.findings)
+        yield findings.findings_by_status(result.findings)
     for _, groups in groupby(result.subgroups, key=lambda group: group.column):
-        yield comparison_tables.subgroups(list(groups), result.lead_finding, unit)
+        yield comparisons.subgroups(list(groups), result.lead_finding, unit)
     if name and lead.operating_points:
-        yield class_tables.operating_points(lead, name)
+        yield classes.operating_points(lead, name)
     if result.comparison:
-        yield comparison_tables.members(result)
+        yield comparisons.members(result)
 
 
 def _lead(result: Evaluation) -> tuple[Figures, str | None]:

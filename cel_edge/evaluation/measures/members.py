@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..model import Model
-from ..stats.intervals import share
-from ..stats.metrics import balanced_accuracy
-from ..stats.sign_test import compare
-from .graded import Graded, Workings
-from .results import Contender, Evaluation
+from ...model import Model
+from ...stats.intervals import share
+from ...stats.metrics import balanced_accuracy
+from ...stats.sign_test import compare
+from ..graded import Graded, Workings
+from ..results import Contender, Evaluation
 
 
 def with_members(result: Evaluation, graded: Graded, workings: Workings, model: Model) -> Evaluation:

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Mask
-from ..stats.differences import chance_of_so_few
-from ..stats.sign_test import SIGNIFICANT
-from .columns import Division
+from ...arrays import Mask
+from ...stats.differences import chance_of_so_few
+from ...stats.sign_test import SIGNIFICANT
+from ..columns import Division
+from ..graded import Graded
+from ..results import Shortfall, Subgroup
 from .figures import Question, measure
-from .graded import Graded
-from .results import Shortfall, Subgroup
 from .screening import sick_and_flagged
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..text import counted
-from .cells import Count, Row, Table, decimal, percent, plain_percent
-from .results import Figures
+from ...text import counted
+from ..results import Figures
+from .cells import Count, Row, Table, decimal, percent, plain_decimal, plain_percent
 
 # With more classes a matrix fits neither a terminal nor a page, and the commonest errors take its place.
 _MATRIX_CLASSES = 20
@@ -49,7 +49,7 @@ def operating_points(figures: Figures, name: str) -> Table:
     rows = [
         (
             point.target.capitalize(),
-            f"{point.threshold:.4g}",
+            plain_decimal(point.threshold),
             *map(percent, (point.sensitivity, point.specificity, point.ppv, point.npv)),
         )
         for point in figures.operating_points

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..datasets.classes import folded
-from ..errors import SettingError
-from ..text import listed
+from ...datasets.classes import folded
+from ...errors import SettingError
+from ...text import listed
 
 _NORMAL = {"normal", "healthy", "negative", "neg"}
 # These say less, so they count only in a model of two classes.

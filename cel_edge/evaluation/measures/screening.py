@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Floats, Indices, Mask
-from ..stats.intervals import Estimate, share, share_among
-from ..stats.predictive import predictive_value
-from ..stats.roc import roc
-from .graded import Graded
+from ...arrays import Floats, Indices, Mask
+from ...stats.intervals import Estimate, share, share_among
+from ...stats.predictive import predictive_value
+from ...stats.roc import roc
+from ..graded import Graded
+from ..results import Figures, OperatingPoint
 from .positive import Positive
-from .results import Figures, OperatingPoint
 
 _TARGETS = (0.99, 0.95, 0.9, 0.8)
 _ROUNDING = 1e-9

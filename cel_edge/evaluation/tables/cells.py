@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..stats.intervals import Estimate
+from ...stats.intervals import Estimate
 
 NONE = "–"
 
@@ -59,6 +59,10 @@ def decimal(estimate: Estimate | None) -> str | Cell:
 
 def plain_percent(value: float) -> str:
     return f"{_digits(value, 100, 1)}%"
+
+
+def plain_decimal(value: float) -> str:
+    return _digits(value, 1, 3)
 
 
 def _cell(estimate: Estimate | None, scale: int, places: int, unit: str) -> str | Cell:

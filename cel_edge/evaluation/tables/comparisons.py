@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..text import counted
-from .against import FIGURE_NAMES
+from ...text import counted
+from ..measures.against import FIGURE_NAMES
+from ..results import Against, Difference, Evaluation, Figures, Subgroup
 from .cells import NONE, Cell, Row, Table, decimal, percent, plain_percent
-from .results import Against, Difference, Evaluation, Figures, Subgroup
 
 _CHANGES_SHOWN = 20
 
@@ -65,7 +65,7 @@ def against(other: Against, unit: str) -> Table:
         ("Figure", "Old", "New", "Change", "The new one is"),
         [_difference(difference) for difference in other.differences],
         "Both models answered the same images. The verdict rests on the rows with an outcome: a figure is no "
-        "worse if the interval of its change rules out a loss beyond the tolerance. The shares that are ok "
+        "worse if the interval of its change rules out a loss beyond the tolerance. The shares of ok results "
         "weigh each class equally, and p is from a paired sign test by patient.",
         remarks=(other.verdict, paired),
     )
@@ -80,7 +80,7 @@ def _difference(difference: Difference) -> Row:
     else:
         values = (plain_percent(difference.old), plain_percent(difference.new))
         change = Cell(f"{100 * difference.change:+.1f}", f"{100 * low:+.1f} to {100 * high:+.1f}")
-        name = name.removeprefix("the share that is ").capitalize()
+        name = name.capitalize()
     return (name, *values, change, difference.outcome or NONE)
 
 

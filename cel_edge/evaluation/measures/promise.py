@@ -1,9 +1,9 @@
 """What a model promises of its ok results, beside what these images show."""
 
-from ..model import Model
-from ..model.wording import describe_promise
-from ..text import listed
-from .results import Figures
+from ...model import Model
+from ...model.wording import describe_promise
+from ...text import listed
+from ..results import Figures
 
 
 def promised_rate(model: Model) -> float | None:

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Mask
-from ..stats.intervals import balanced_share_among, share, share_among
-from ..stats.metrics import balanced_accuracy, calibration_error
-from ..stats.roc import Area, class_areas, mean_over_classes, mean_over_heads
-from .graded import Graded
+from ...arrays import Mask
+from ...stats.intervals import balanced_share_among, share, share_among
+from ...stats.metrics import balanced_accuracy, calibration_error
+from ...stats.roc import Area, class_areas, mean_over_classes, mean_over_heads
+from ..graded import Graded
+from ..results import ClassFigures, Figures, FindingFigures, Matrix
 from .positive import Positive
-from .results import ClassFigures, Figures, FindingFigures, Matrix
 from .screening import with_screening
 
 

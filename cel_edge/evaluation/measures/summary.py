@@ -6,19 +6,19 @@ from importlib.metadata import version
 import cv2
 import numpy as np
 
-from ..datasets import fingerprint
-from ..fitting.fitted import lists_its_training_images
-from ..inference.classifier import Classifier
-from ..inference.sessions import runtime_version
-from ..model.wording import intended_use
-from ..stats.intervals import Estimate, share
-from .caveats import caveats
+from ...datasets import fingerprint
+from ...fitting.fitted import lists_its_training_images
+from ...inference.classifier import Classifier
+from ...inference.sessions import runtime_version
+from ...model.wording import intended_use
+from ...stats.intervals import Estimate, share
+from ..caveats import caveats
+from ..graded import Graded
+from ..results import Against, Evaluation, Subgroup, Unreadable
+from ..selection import Selection
+from ..units import Units
 from .figures import Question, measure
-from .graded import Graded
 from .promise import check_promise, promised_rate
-from .results import Against, Evaluation, Subgroup, Unreadable
-from .selection import Selection
-from .units import Units
 
 
 def assemble(
@@ -40,7 +40,7 @@ def assemble(
         scope=selection.scope,
         per=units.per,
         lead_finding=question.lead_finding,
-        notes=tuple(caveats(selection, units, figures, question, against, remembers=remembers)),
+        notes=tuple(caveats(selection, units, figures, question, subgroups, against, remembers=remembers)),
         left_out=selection.left_out,
         overlap=selection.overlap,
         unreadable=tuple(Unreadable(sample.name, cause) for sample, cause in selection.unreadable),

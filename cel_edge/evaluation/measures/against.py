@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Mask
-from ..stats.differences import Change, area_change, paired_change
-from ..stats.sign_test import SIGNIFICANT, compare
-from ..text import listed
+from ...arrays import Mask
+from ...stats.differences import Change, area_change, paired_change
+from ...stats.sign_test import SIGNIFICANT, compare
+from ...text import listed
+from ..graded import Graded
+from ..results import Against, Changed, Difference, Outcome
+from ..rival import Rival
 from .figures import Question, mean_area
-from .graded import Graded
-from .results import Against, Changed, Difference, Outcome
-from .rival import Rival
 from .screening import sick_and_flagged
 
 TOLERANCE = 0.05
@@ -24,8 +24,8 @@ FIGURE_NAMES = {
     "sensitivity": "sensitivity",
     "specificity": "specificity",
     "ok_accuracy": "accuracy when ok",
-    "right_ok_rate": "the share that is right and ok",
-    "wrong_ok_rate": "the share that is wrong and ok",
+    "right_ok_rate": "right ok results",
+    "wrong_ok_rate": "wrong ok results",
 }
 
 
@@ -143,7 +143,8 @@ def _verdict(
     outcome: Outcome, differences: Sequence[Difference], worse_classes: Sequence[str], tolerance: float
 ) -> str:
     def figures(wanted: Outcome) -> str:
-        return ", ".join(FIGURE_NAMES[each.figure] for each in differences if each.outcome == wanted)
+        names = [FIGURE_NAMES[each.figure] for each in differences if each.outcome == wanted]
+        return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
     points = f"{100 * tolerance:g} points"
     if outcome == "worse":

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from ..results import FindingFigures
 from .cells import Table, decimal, percent, plain_percent
-from .class_tables import BY_STATUS, status_rows
-from .results import FindingFigures
+from .classes import BY_STATUS, status_rows
 
 
 def by_finding(findings: Sequence[FindingFigures]) -> Table:

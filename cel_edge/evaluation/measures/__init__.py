@@ -1,0 +1,1 @@
+"""From graded answers to the figures of an evaluation."""
