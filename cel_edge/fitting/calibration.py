@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from ..arrays import Floats, Indices, Logits
-from ..model.cascade import Cascade, exact_alpha, margin, softmax
+from ..model.cascade import Cascade, exact_alpha, softmax
 from ..model.heads import Head, unproven
 from ..model.manifest import Jury
 from ..stats.balance import class_weights
@@ -191,7 +191,3 @@ def clearly_best(answers: Iterable[Floats], labels: Indices, patients: Indices) 
     # The second term is for a set without errors, on which boldness gains a little and never loses.
     doubt = 2 * gains.std(axis=1) * np.sqrt(count) + gains.any(axis=1) / count
     return int((gains.sum(axis=1) - doubt).argmax())
-
-
-def describe_referral(probabilities: Floats, labels: Indices, uncertain_below: float) -> str:
-    return f"Uncertain: {np.mean(margin(probabilities) < uncertain_below):.1%}."
