@@ -1,13 +1,14 @@
 """Find images, and decode files, bytes and arrays to upright 8-bit pixels."""
 
-from .decoder import decode, frames
+from .decoder import decode, frames, study_of
 from .files import read_bytes
 from .finder import ImageFinder, find_images
-from .picture import Channels, Crop, Picture, Pixels, ReadOptions, Source
+from .picture import Channels, Crop, Frame, Picture, Pixels, ReadOptions, Source
 
 __all__ = [
     "Channels",
     "Crop",
+    "Frame",
     "ImageFinder",
     "Picture",
     "Pixels",
@@ -17,4 +18,5 @@ __all__ = [
     "find_images",
     "frames",
     "read_bytes",
+    "study_of",
 ]

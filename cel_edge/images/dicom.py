@@ -1,169 +1,164 @@
-"""Get the stored values out of a DICOM file. No message may quote a tag value."""
+"""Read the frames of a DICOM file as a viewer would first show them. No message may quote a tag value."""
 
-import io
-import re
-import struct
-import zlib
-from collections.abc import Callable
-from typing import BinaryIO, TypeVar, cast
+from collections.abc import Iterator
 
 import numpy as np
-from pydicom import Dataset, dcmread, uid
-from pydicom.encaps import generate_frames
-from pydicom.filereader import read_dataset, read_preamble
-from pydicom.pixels.decoders.base import get_decoder
+from pydicom import Dataset, uid
+from pydicom.pixels.processing import apply_color_lut
 
-from ..errors import ImageError, needs_extra
-from .dicom_display import display
-from .formats import Encoded
-from .headers import END_OF_IMAGE, read_header
-from .limits import check_frames, check_length, check_size, damaged
-from .picture import Picture, Samples
-from .privacy import quietly
+from ..errors import ImageError
+from .causes import discreetly
+from .depth import Span, measure, stretch
+from .dicom_display import Display, measured_levels, read_display, show, source_of, stated_levels
+from .dicom_layout import GREY, PALETTE, StoredFrame
+from .dicom_pixels import READABLE_SYNTAXES, StoredFrames
+from .dicom_shutter import apply_shutter
+from .dicom_tags import item, number, optional, read_any_tags, read_image_tags, text, unique_id
+from .files import Content
+from .geometry import Region, extract, reduce_values
+from .limits import check_length
+from .memory import room_for
+from .picture import Picture, Pixels, Samples
+from .request import Frames, Request
 
-Result = TypeVar("Result")
+__all__ = ["READABLE_SYNTAXES", "read_dicom", "read_tags"]
 
-_UID = re.compile(r"(?=.{,64}\Z)[0-2](\.(0|[1-9][0-9]*)){2,}")
-
-# One plugin for each compression, so that pixels do not depend on what else is installed.
-_CODECS = {
-    **dict.fromkeys(uid.JPEGTransferSyntaxes, ("JPEG", "gdcm")),
-    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, ("JPEG-LS", "pyjpegls")),
-    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, ("JPEG 2000", "pylibjpeg")),
-    uid.RLELossless: ("RLE", "pydicom"),
-}
-
-
-def read_dicom(data: bytes, bits: int | None) -> Picture:
-    """The picture at full size, as a viewer would first show it."""
-
-    def read() -> Picture:
-        dataset = _dataset(data, stop_before_pixels=False)
-        pixels = display(_stored_values(dataset), dataset, bits)
-        instance, patient = (str(dataset.get(tag) or "").strip() for tag in ("SOPInstanceUID", "PatientID"))
-        return Picture(pixels, instance if _UID.fullmatch(instance) else None, patient or None)
-
-    return _discreetly(read)
+# Averaging before the window is far cheaper, but lets values that the window clips bleed into their
+# neighbours. So it is done only if the values span at most this many windows.
+_MOST_WINDOWS = 3
 
 
-def vet_dicom(data: Encoded) -> None:
-    """Refuse what the tags alone rule out, without touching the pixels."""
-    _discreetly(lambda: _dataset(data, stop_before_pixels=True))
+def read_tags(data: bytes) -> Dataset:
+    """The tags before the pixels of any DICOM object, or an `ImageError`. Use them under `quietly`."""
+    return discreetly("DICOM", lambda: read_any_tags(Content(data))[0])
 
 
-def _discreetly(read: Callable[[], Result]) -> Result:
-    with quietly():
-        try:
-            return read()
-        except ImageError:
-            raise
-        except Exception:  # pydicom and its plugins raise every type on a bad file.
-            pass
-    raise damaged("DICOM")  # Out here, so that the cause, which may quote a tag, is not chained to it.
+def read_dicom(content: Content, request: Request) -> Frames:
+    dataset, element = read_image_tags(content)
+    stored = StoredFrames(dataset, element)
+    if stored.count == 1:
+        check_length(content.length)
+    kind = "u"
+    if element.keyword != "PixelData":
+        kind = "f"
+    elif stored.layout.signed:
+        kind = "i"
+    return Frames(stored.count, _Reader(dataset, stored, kind, request).pictures(content))
 
 
-def _dataset(data: Encoded, stop_before_pixels: bool) -> Dataset:
-    file = io.BytesIO(data) if isinstance(data, bytes) else cast(BinaryIO, data)
-    if uid.DeflatedExplicitVRLittleEndian.encode() in data[:4096]:
-        _check_inflated_length(file)
-    dataset = dcmread(file, force=True, stop_before_pixels=stop_before_pixels)
-    if "Rows" not in dataset:
-        raise ImageError("the DICOM file holds no image, or is cut off; export the image again")
-    check_size(dataset.Columns, dataset.Rows)
-    check_frames(int(dataset.get("NumberOfFrames") or 1))
-    return dataset
+class _Reader:
+    def __init__(self, dataset: Dataset, stored: StoredFrames, kind: str, request: Request) -> None:
+        self._dataset = dataset
+        self._stored = stored
+        self._kind = kind  # numpy's letter for the stored values
+        self._request = request
+        self._span: Span | None = None
+
+    def pictures(self, content: Content) -> Iterator[Picture]:
+        dataset = self._dataset
+        layout = self._stored.layout
+        several = self._stored.count > 1
+        sop_class = unique_id(dataset, "SOPClassUID")
+        for_processing = text(dataset, "PresentationIntentType") == "FOR PROCESSING"
+        if sop_class and "for processing" in uid.UID(sop_class).name.lower():
+            for_processing = True
+        profile = optional(dataset, "ICCProfile") or b""
+        palette = _palette(dataset, layout.allocated) if layout.photometric == PALETTE else None
+        start = self._request.start
+        if start:
+            self._span = content.remembered(("span", self._request.options.bits), self._measure_file)
+        elif several:
+            self._span = self._measure_file()
+        for index, frame in enumerate(self._stored.walk(start), start):
+            groups = self._groups(index)
+            region = self._request.region(frame.width, frame.height)
+            with room_for(layout.decoded_bytes):
+                if palette is None:
+                    pixels = self._shown(frame, self._display(groups), region)
+                else:
+                    pixels = extract(palette.take(frame.whole(), axis=0, mode="clip"), region, 1)
+                shutter = source_of("FrameDisplayShutterSequence", groups, dataset)
+                pixels = apply_shutter(pixels, shutter, frame.width, frame.height, region)
+                pixels = self._request.recolour(pixels, "rgb", profile)
+            yield Picture(
+                pixels,
+                instance_uid=unique_id(dataset, "SOPInstanceUID"),
+                patient=text(dataset, "PatientID") or None,
+                frame=index if several else None,
+                study_uid=unique_id(dataset, "StudyInstanceUID"),
+                sop_class_uid=sop_class,
+                for_processing=for_processing,
+                seconds=_seconds_between_frames(dataset) if several else None,
+            )
+
+    def _groups(self, index: int) -> list[Dataset]:
+        """A frame's own functional groups, and then those that it shares."""
+        own = item(self._dataset, "PerFrameFunctionalGroupsSequence", index)
+        shared = item(self._dataset, "SharedFunctionalGroupsSequence")
+        return [group for group in (own, shared) if group]
+
+    def _display(self, groups: list[Dataset]) -> Display:
+        if self._stored.layout.photometric not in GREY:
+            return Display()
+        return read_display(self._dataset, groups, floats=self._kind == "f")
+
+    def _stated_levels(self, frame: StoredFrame, display: Display) -> tuple[float, float] | None:
+        if display.names_levels:
+            return 0, 1  # They are not used.
+        return stated_levels(frame.depth, self._kind, self._request.options.bits)
+
+    def _measure_file(self) -> Span | None:
+        """Frames without a window share one scale, or a dark frame would be shown as bright as the others."""
+        span = None
+        windows_differ = "PerFrameFunctionalGroupsSequence" in self._dataset
+        for index, frame in enumerate(self._stored.walk()):
+            if stated_levels(frame.depth, self._kind, self._request.options.bits):
+                break
+            display = self._display(self._groups(index))
+            if not display.names_levels:
+                with room_for(self._stored.layout.decoded_bytes):
+                    span = measure(display.without_padding(_finite(frame.whole()))).joined(span)
+            elif not windows_differ:
+                break
+        return span
+
+    def _shown(self, frame: StoredFrame, display: Display, region: Region) -> Pixels:
+        levels = self._stated_levels(frame, display)
+        if levels and frame.reduced and region.factor > 1 and (width := display.shown_width(levels)):
+            reduced = frame.reduced(region)
+            if reduced is not None and _spans_at_most(reduced, _MOST_WINDOWS * width):
+                return show(reduced, display, levels)
+        values = _finite(frame.whole())
+        if levels is None:
+            span = self._span or measure(display.without_padding(values))
+            levels = measured_levels(span, frame.depth, self._kind, self._request.options.bits)
+        if region.factor > 1 and (width := display.shown_width(levels)):
+            reduced = reduce_values(values, region)
+            if _spans_at_most(reduced, _MOST_WINDOWS * width):
+                return show(reduced, display, levels)
+        return extract(show(values, display, levels), region, 1)
 
 
-def _check_inflated_length(file: BinaryIO) -> None:
-    """pydicom inflates a whole file at once, tags included, however large it turns out."""
-    read_preamble(file, force=True)
-    meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
-    if meta.TransferSyntaxUID == uid.DeflatedExplicitVRLittleEndian:
-        inflater, length = zlib.decompressobj(-zlib.MAX_WBITS), 0
-        while chunk := file.read(1 << 14):
-            length += len(inflater.decompress(chunk))
-            check_length(length + 1)
-    file.seek(0)
+def _spans_at_most(values: Samples, width: float) -> bool:
+    return float(values.max()) - float(values.min()) <= width
 
 
-def _stored_values(dataset: Dataset) -> Samples:
-    """H×W, or H×W×3 RGB."""
-    syntax = dataset.file_meta.get("TransferSyntaxUID")
-    if not syntax:  # Old exports have no meta header, and are never compressed.
-        little_endian = dataset.original_encoding[1]
-        syntax = uid.ExplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
-    plugin = ""
-    if syntax not in uid.UncompressedTransferSyntaxes:
-        if syntax not in _CODECS:
-            raise ImageError("this kind of DICOM compression is not supported; export the image without it")
-        name, plugin = _CODECS[syntax]
-        if plugin not in get_decoder(syntax).available_plugins:
-            raise ImageError(needs_extra(f"DICOM compressed as {name}", "dicom"))
-        if name != "RLE":
-            frame, *others = generate_frames(dataset.PixelData, number_of_frames=1)
-            check_frames(1 + len(others))
-            precision = _check_codestream(frame, name, dataset)
-            layout = precision, dataset.SamplesPerPixel, dataset.PixelRepresentation
-            if syntax == uid.JPEGExtended12Bit and layout == (12, 1, 0):
-                return _twelve_bit_jpeg(frame, dataset.Columns, dataset.Rows)
-    values, _ = get_decoder(syntax).as_array(dataset, decoding_plugin=plugin)
-    # There may be more frames than the tag admits to.
-    check_frames(values.size // (dataset.Rows * dataset.Columns * dataset.SamplesPerPixel))
+def _finite(values: Samples) -> Samples:
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise ImageError("some pixels are not finite numbers; export the image with whole numbers")
     return values
 
 
-def _check_codestream(frame: bytes, name: str, dataset: Dataset) -> int:
-    """The precision of a whole frame that agrees with the tags. Codecs trust the frame, whatever its size."""
-    if name == "JPEG 2000":
-        start = frame.index(b"\xff\x4f\xff\x51")
-        right, bottom, left, top, channels, depth = struct.unpack_from(">4I16xHB", frame, start + 8)
-        found, precision = (right - left, bottom - top, channels), depth % 128 + 1
-    else:
-        header = read_header(frame, "JPEG")
-        found, precision = (header.width, header.height, 1 if header.grey else 3), header.bits or 0
-    agrees = found == (dataset.Columns, dataset.Rows, dataset.SamplesPerPixel)
-    if name == "JPEG" and not _is_tidy_jpeg(frame):
-        raise damaged("DICOM")
-    if not (agrees and 0 < precision <= dataset.BitsAllocated and END_OF_IMAGE in frame):
-        raise damaged("DICOM")
-    return int(precision)
+def _palette(dataset: Dataset, allocated: int) -> Pixels:
+    """The RGB colour of every stored value."""
+    every = np.arange(2**8, dtype=np.uint8) if allocated <= 8 else np.arange(2**16, dtype=np.uint16)
+    colours = apply_color_lut(every[None], dataset)[..., :3]
+    return stretch(colours, 0, 0xFFFF if colours.max() > 255 else 255).reshape(-1, 3)
 
 
-def _is_tidy_jpeg(frame: bytes) -> bool:
-    """GDCM aborts the whole process on a header that makes libjpeg warn, so it must never see one."""
-    at, marker = 2, 0
-    while marker != 0xDA:
-        lead, marker, length = struct.unpack_from(">BBH", frame, at)
-        body = frame[at + 4 : at + 2 + length]
-        if (lead, marker) == (0xFF, 0xFF):
-            at += 1
-            continue
-        unknown_version = marker == 0xE0 and body[:5] == b"JFIF\0" and body[5] != 1
-        unknown_colours = marker == 0xEE and body[:5] == b"Adobe" and body[11] > 1
-        has_no_body = marker < 0xC0 or 0xD0 <= marker <= 0xD9
-        if lead != 0xFF or has_no_body or unknown_version or unknown_colours:
-            return False
-        at += 2 + length
-    return frame.startswith(b"\xff\xd8")
-
-
-def _twelve_bit_jpeg(frame: bytes, width: int, height: int) -> Samples:
-    """pydicom leaves these to a GPL plugin, though GDCM reads them."""
-    import gdcm  # type: ignore[import-untyped]
-
-    fragment, fragments = gdcm.Fragment(), gdcm.SequenceOfFragments.New()
-    fragment.SetByteStringValue(frame)
-    fragments.AddFragment(fragment)
-    element, image = gdcm.DataElement(gdcm.Tag(0x7FE0, 0x0010)), gdcm.Image()
-    element.SetValue(fragments.__ref__())
-    image.SetNumberOfDimensions(2)
-    image.SetDimensions((width, height, 1))
-    image.SetDataElement(element)
-    image.SetTransferSyntax(gdcm.TransferSyntax(gdcm.TransferSyntax.JPEGExtendedProcess2_4))
-    image.SetPhotometricInterpretation(
-        gdcm.PhotometricInterpretation(gdcm.PhotometricInterpretation.MONOCHROME2)
-    )
-    # Told of 16 bits allocated, GDCM tries its 16-bit codec first and prints that one's complaint.
-    image.SetPixelFormat(gdcm.PixelFormat(1, 12, 12, 11, 0))
-    values = image.GetBuffer().encode("utf-8", "surrogateescape")  # The binding returns bytes as text.
-    return np.frombuffer(values, np.uint16).reshape(height, width)
+def _seconds_between_frames(dataset: Dataset) -> float | None:
+    milliseconds = number(dataset, "FrameTime") or 0
+    if milliseconds > 0:
+        return milliseconds / 1000
+    rate = number(dataset, "CineRate") or number(dataset, "RecommendedDisplayFrameRate") or 0
+    return 1 / rate if rate > 0 else None

@@ -1,104 +1,216 @@
-"""Turn DICOM's stored values into what a viewer shows: modality LUT, VOI LUT or window, then inversion.
+"""Turn DICOM's stored grey values into what a viewer shows.
 
+The order is the modality LUT or rescale, the VOI LUT or window, and the presentation LUT or inversion.
 pydicom's helpers take several passes in float64, leave the output range open and refuse common LUTs.
 """
 
-import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.multival import MultiValue
-from pydicom.pixels.processing import apply_color_lut
 
-from ..errors import ImageError
-from .depth import infer_bits, stretch
+from .depth import Span, stretch
+from .dicom_tags import item, number, numbers, optional, text
 from .picture import Pixels, Samples
 
-
-def display(values: Samples, dataset: Dataset, bits: int | None) -> Pixels:
-    """8-bit grey or RGB. `bits` counts only where the tags give no VOI LUT or window."""
-    photometric = dataset.PhotometricInterpretation
-    if photometric == "PALETTE COLOR":
-        colours = apply_color_lut(values, dataset)[..., :3]
-        return stretch(colours, 0, 0xFFFF if colours.max() > 255 else 255)
-    if values.ndim == 3 and photometric in ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT"):
-        return stretch(values, *_full_range(values, dataset.BitsStored, bits))
-    if values.ndim != 2 or photometric not in ("MONOCHROME1", "MONOCHROME2"):
-        raise ImageError("this DICOM colour space is not supported; export the image in grey or RGB")
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
-        raise ImageError("some pixels are not finite numbers; export the image with whole numbers")
-    values, black, white = _grey_range(values, _with_frame_tags(dataset), bits)
-    if photometric == "MONOCHROME1" or dataset.get("PresentationLUTShape") == "INVERSE":
-        black, white = white, black
-    return stretch(values, black, white)
+_NARROW = 10  # The width under which a window's half steps are a visible share of it.
 
 
-def _with_frame_tags(dataset: Dataset) -> Dataset:
-    """Enhanced DICOM keeps the rescale and the window in functional groups."""
-    for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
-        for group in dataset.get(groups) or ():
-            for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):
-                for item in (group.get(name) or ())[:1]:
-                    dataset.update(item)
+class Table(NamedTuple):
+    entries: Samples
+    first: int  # the value that maps to the first entry
+    white: int
+
+
+class Window(NamedTuple):
+    low: float
+    high: float
+    sigmoid: bool
+
+
+@dataclass(frozen=True)
+class Display:
+    """What the tags say of how to show one frame."""
+
+    slope: float = 1.0
+    intercept: float = 0.0
+    modality: Table | None = None
+    voi: Table | None = None
+    window: Window | None = None
+    presentation: Table | None = None
+    inverted: bool = False
+    padding: tuple[float, float] | None = None  # the lowest and highest stored value that is no picture
+
+    @property
+    def names_levels(self) -> bool:
+        """Whether the tags say which values are black and white."""
+        return bool(self.modality or self.voi or self.window)
+
+    def shown_width(self, levels: tuple[float, float]) -> float:
+        """How many stored values lie between black and white, or 0 if averaging them may mislead."""
+        if self.modality:
+            return 0
+        if self.padding and show(np.array([self.padding]), replace(self, padding=None), levels).any():
+            return 0
+        if self.voi:
+            return len(self.voi.entries) / abs(self.slope)
+        if self.window:
+            return (self.window.high - self.window.low) / abs(self.slope)
+        return levels[1] - levels[0]
+
+    def without_padding(self, values: Samples) -> Samples:
+        """`values` with their padding replaced by the lowest of the others."""
+        if self.padding is None:
+            return values
+        padded = _within(values, self.padding)
+        return values if padded.all() else np.where(padded, values[~padded].min(), values)
+
+
+def read_display(dataset: Dataset, groups: list[Dataset], floats: bool) -> Display:
+    """`groups` are a frame's functional groups, in which enhanced DICOM keeps the rescale and the window."""
+    rescale = source_of("PixelValueTransformationSequence", groups, dataset)
+    voi = source_of("FrameVOILUTSequence", groups, dataset)
+    little_endian = dataset.original_encoding[1] is not False
+    modality = _table(item(rescale, "ModalityLUTSequence"), little_endian)
+    slope = 1.0 if modality else number(rescale, "RescaleSlope") or 1.0
+    intercept = 0.0 if modality else number(rescale, "RescaleIntercept") or 0.0
+    presentation = _table(item(dataset, "PresentationLUTSequence"), little_endian)
+    inverted = (
+        text(dataset, "PhotometricInterpretation").upper() == "MONOCHROME1"
+        or text(dataset, "PresentationLUTShape") == "INVERSE"
+    )
+    if presentation and presentation.entries[0] > presentation.entries[-1]:
+        inverted = False  # The table is the one inversion.
+    padding = numbers(dataset, "PixelPaddingValue")
+    if padding:
+        padding += numbers(dataset, "PixelPaddingRangeLimit")
+    if padding and number(dataset, "PixelRepresentation") == 1:  # Writers mark signed values as unsigned.
+        padding = [value - 2**16 if value >= 2**15 else value for value in padding]
+    return Display(
+        slope=slope,
+        intercept=intercept,
+        modality=modality,
+        voi=_table(item(voi, "VOILUTSequence"), little_endian),
+        window=_window(voi, fine_steps=floats or abs(slope) < 1),
+        presentation=presentation,
+        inverted=inverted,
+        padding=(min(padding), max(padding)) if padding else None,
+    )
+
+
+def source_of(sequence: str, groups: list[Dataset], dataset: Dataset) -> Dataset:
+    """The item of `sequence` in the first of `groups` that has one, or else the whole dataset."""
+    for group in groups:
+        if found := item(group, sequence):
+            return found
     return dataset
 
 
-def _grey_range(values: Samples, dataset: Dataset, bits: int | None) -> tuple[Samples, float, float]:
-    """Values, and which of them are black and white. A linear step moves those two, not every pixel."""
-    slope, intercept = _number(dataset, "RescaleSlope") or 1.0, _number(dataset, "RescaleIntercept") or 0.0
-    depth = dataset.get("BitsStored", 32)
-    if dataset.get("ModalityLUTSequence"):
-        table, first, depth = _table(dataset.ModalityLUTSequence[0], dataset)
-        values, slope, intercept = _look_up(table, values, 1, -first), 1.0, 0.0
-    if dataset.get("VOILUTSequence"):
-        table, first, depth = _table(dataset.VOILUTSequence[0], dataset)
-        return _look_up(table, values, slope, intercept - first), *_full_range(table, depth, None)
-    centre, width = _number(dataset, "WindowCenter"), _number(dataset, "WindowWidth")
-    if centre is None or width is None or width <= 0:
-        low, high = _full_range(values, depth, bits)
-        return (values, low, high) if slope > 0 else (values, high, low)
-    function = dataset.get("VOILUTFunction")
-    if function == "SIGMOID":
-        return np.tanh((values.astype(np.float32) * slope + (intercept - centre)) * (2 / width)), -1, 1
-    if function != "LINEAR_EXACT":
-        centre, width = centre - 0.5, max(width - 1, 0.5)
-    return values, (centre - width / 2 - intercept) / slope, (centre + width / 2 - intercept) / slope
+def stated_levels(depth: int, kind: str, bits: int | None) -> tuple[float, float] | None:
+    """Black and white where no window names them, or None if they depend on the values.
 
-
-def _full_range(values: Samples, depth: int, bits: int | None) -> tuple[float, float]:
-    """Black and white where no window names them. A depth of 16 often says only how values are stored."""
-    if values.dtype.kind == "f" or depth > 16 or (values.dtype.kind == "i" and values.min() < 0):
-        low, high = float(values.min()), float(values.max())
-        return low, high if high > low else low + 1
+    `kind` is numpy's letter for the values. A depth of 16 often says only how they are stored.
+    """
+    if kind != "u" or depth > 16:
+        return None
     if depth > 8 and bits:
         return 0, 2**bits - 1
-    return 0, 2 ** (infer_bits(values) if depth == 16 else depth - (values.dtype.kind == "i")) - 1
+    return (0, 2**depth - 1) if depth < 16 else None
 
 
-def _number(dataset: Dataset, tag: str) -> float | None:
-    """The first value of a tag, unless it is missing or blank."""
-    value = dataset.get(tag)
-    if isinstance(value, MultiValue):
-        value = value[0]
-    if value is None or value == "":
+def measured_levels(span: Span, depth: int, kind: str, bits: int | None) -> tuple[float, float]:
+    if kind == "f" or depth > 16 or span.low < 0:
+        return span.low, span.high if span.high > span.low else span.low + 1
+    if depth > 8 and bits:
+        return 0, 2**bits - 1
+    if depth == 16:
+        return 0, 2**span.bits - 1
+    return 0, 2 ** max(depth - 1, 1) - 1  # They are signed, and none is negative.
+
+
+def show(values: Samples, display: Display, levels: tuple[float, float]) -> Pixels:
+    """8-bit pixels. `levels` are the stored values for black and white, unless the tags name them."""
+    shown, black, white = _grey_range(values, display, levels)
+    if display.presentation:
+        gain = (len(display.presentation.entries) - 1) / (white - black)
+        shown = _look_up(display.presentation.entries, shown, gain, -black * gain)
+        black, white = 0, display.presentation.white
+    if display.inverted:
+        black, white = white, black
+    pixels = stretch(shown, black, white)
+    if display.padding:
+        pixels[_within(values, display.padding)] = 0
+    return pixels
+
+
+def _grey_range(
+    values: Samples, display: Display, levels: tuple[float, float]
+) -> tuple[Samples, float, float]:
+    """Values, and which of them are black and white. A linear step moves those two, not every pixel."""
+    slope = display.slope
+    intercept = display.intercept
+    if display.modality:
+        values = _look_up(display.modality.entries, values, 1, -display.modality.first)
+        levels = (0, display.modality.white)
+    if display.voi:
+        return (
+            _look_up(display.voi.entries, values, slope, intercept - display.voi.first),
+            0,
+            display.voi.white,
+        )
+    if display.window is None:
+        low, high = levels
+        return (values, low, high) if slope > 0 else (values, high, low)
+    low, high, sigmoid = display.window
+    if sigmoid:
+        from_centre = values.astype(np.float32) * slope + (intercept - (low + high) / 2)
+        return np.tanh(from_centre * (2 / (high - low))), -1, 1
+    return values, (low - intercept) / slope, (high - intercept) / slope
+
+
+def _window(source: Dataset, fine_steps: bool) -> Window | None:
+    centre = number(source, "WindowCenter")
+    width = number(source, "WindowWidth")
+    if centre is None or width is None or width <= 0:
         return None
-    if not math.isfinite(value):
-        raise ValueError
-    return float(value)
+    function = text(source, "VOILUTFunction")
+    # The standard's linear window allows for steps of 1. Over far finer steps, that would close a narrow one.
+    if function not in ("LINEAR_EXACT", "SIGMOID") and not (fine_steps and width < _NARROW):
+        centre -= 0.5
+        width = max(width - 1, 0.5)
+    return Window(centre - width / 2, centre + width / 2, function == "SIGMOID")
 
 
-def _table(item: Dataset, dataset: Dataset) -> tuple[Samples, int, int]:
-    """A LUT's entries, the value that maps to the first of them, and their depth."""
-    count, first, depth = item.LUTDescriptor
-    count, entries = count % 2**16 or 2**16, item.LUTData
-    if isinstance(entries, bytes):
-        word = "<u2" if dataset.original_encoding[1] else ">u2"
-        entries = np.frombuffer(entries, word if len(entries) >= 2 * count else np.uint8)
-    table = np.asarray(entries, np.uint16)[:count].reshape(count)
-    return table, first, max(depth, int(table.max()).bit_length())
+def _table(source: Dataset | None, little_endian: bool) -> Table | None:
+    """A LUT, or None if there is none or it is badly written."""
+    if source is None:
+        return None
+    descriptor = numbers(source, "LUTDescriptor")
+    data = optional(source, "LUTData")
+    if len(descriptor) != 3 or not data:
+        return None
+    count, first, depth = map(int, descriptor)
+    count = count % 2**16 or 2**16
+    if not isinstance(data, bytes):
+        entries = np.array(data, ndmin=1).astype(np.uint16)
+    elif len(data) >= 2 * count:
+        entries = np.frombuffer(data, "<u2" if little_endian else ">u2", count).astype(np.uint16)
+    else:
+        entries = np.frombuffer(data, np.uint8).astype(np.uint16)
+    entries = entries[:count]
+    if len(entries) < count or entries.min() == entries.max():
+        return None
+    used = int(entries.max()).bit_length()
+    depth = max(depth, used) if 0 < depth < 16 else max(8, used)
+    return Table(entries, first, 2**depth - 1)
 
 
 def _look_up(table: Samples, values: Samples, slope: float, offset: float) -> Samples:
     if slope != 1 or offset != 0 or values.dtype.kind == "f":
-        values = np.rint(values.astype(np.float32) * slope + offset).astype(np.int32)
+        values = np.rint(values.astype(np.float32) * slope + offset).clip(0, len(table)).astype(np.int32)
     return table.take(values, mode="clip")
+
+
+def _within(values: Samples, bounds: tuple[float, float]) -> Samples:
+    return (values >= int(bounds[0])) & (values <= int(bounds[1]))

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from ..errors import ImageError
 from .files import read_bytes
 from .formats import PICTURE_SUFFIX, SIGNATURE_BYTES, identify
+from .limits import MAX_DEPTH
 
 OVERLAY_SUFFIX = ".heatmap.jpg"  # our own output, which must never be taken for a patient's image
 
@@ -37,6 +38,9 @@ class ImageFinder:
 
     def _walk(self, folder: str, parents: tuple[str, ...], followed: set[str]) -> Iterator[str]:
         """`folder` ends in a separator, and `parents` are the real paths of the folders that led to it."""
+        if len(parents) > MAX_DEPTH:
+            yield folder
+            return
         real = os.path.realpath(folder)
         if real in parents:
             self.passed_over += 1
@@ -48,12 +52,13 @@ class ImageFinder:
             yield folder
             return
         for name in names:
-            path, bare = folder + name, name.removesuffix(os.sep)
-            if name.startswith(".") or name.endswith(OVERLAY_SUFFIX) or bare.lower() in _SYSTEM_NAMES:
+            path = folder + name
+            bare = name.removesuffix(os.sep)
+            if is_passed_over(name):
                 self.passed_over += 1
             elif name != bare and _first_visit(os.path.join(real, bare), followed):
                 yield from self._walk(path, (*parents, real), followed)
-            elif name == bare and (PICTURE_SUFFIX.search(name) or _may_be_picture(path)):
+            elif name == bare and may_be_image(path):
                 yield path
             else:
                 self.passed_over += 1
@@ -62,6 +67,13 @@ class ImageFinder:
 def find_images(inputs: Iterable[str | os.PathLike[str]]) -> ImageFinder:
     """The images among files and in folders, searched recursively."""
     return ImageFinder(inputs)
+
+
+def is_passed_over(name: str) -> bool:
+    """Whether a file or folder of this name is hidden, the system's, or our own output."""
+    if name.startswith(".") or name.endswith(OVERLAY_SUFFIX):
+        return True
+    return name.removesuffix(os.sep).lower() in _SYSTEM_NAMES
 
 
 def _sort_name(entry: os.DirEntry[str]) -> str:
@@ -80,8 +92,10 @@ def _first_visit(folder: str, followed: set[str]) -> bool:
     return True
 
 
-def _may_be_picture(path: str) -> bool:
-    """DICOM exports have names such as IM0001 and 1.2.840.7, so only the content tells."""
+def may_be_image(path: str) -> bool:
+    """By its extension, or else by its content, since DICOM exports have names such as IM0001."""
+    if PICTURE_SUFFIX.search(path):
+        return True
     try:
         return identify(read_bytes(path, SIGNATURE_BYTES)) is not None
     except ImageError:

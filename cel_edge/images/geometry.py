@@ -3,9 +3,10 @@
 from typing import NamedTuple, cast
 
 import cv2
+import numpy as np
 
 from ..errors import ImageError
-from .picture import Crop, Pixels
+from .picture import Crop, Pixels, Samples
 
 # For each EXIF orientation: whether to transpose, and then whether to mirror x and y.
 _TURNS = {
@@ -48,8 +49,12 @@ def choose_region(width: int, height: int, orientation: int, crop: Crop | None, 
     while size and factor < 8 and min(w, h) >= 2 * factor * size:
         factor *= 2
     # Partial boxes are dropped at the upright picture's right and bottom, however it is stored.
-    w, h = w - w % factor, h - h % factor
-    x, y = width - x - w if mirror_x else x, height - y - h if mirror_y else y
+    w -= w % factor
+    h -= h % factor
+    if mirror_x:
+        x = width - x - w
+    if mirror_y:
+        y = height - y - h
     return Region(y, x, h, w, factor) if transposed else Region(x, y, w, h, factor)
 
 
@@ -68,3 +73,17 @@ def extract(pixels: Pixels, region: Region, orientation: int) -> Pixels:
     if mirror_x or mirror_y:
         pixels = cast(Pixels, cv2.flip(pixels, -1 if mirror_x and mirror_y else int(mirror_x)))
     return pixels
+
+
+def reduce_values(values: Samples, region: Region) -> Samples:
+    """The region of stored values of any type, reduced by a box filter."""
+    if values.dtype == np.uint8:
+        return extract(values, region, 1)
+    x, y, width, height, factor = region
+    values = values[y : y + height, x : x + width]
+    if values.dtype not in (np.uint16, np.int16):
+        values = values.astype(np.float32)
+    while factor > 1:
+        factor //= 2
+        values = cv2.resize(values, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return values

@@ -1,199 +1,126 @@
-"""Read from a header what OpenCV does not tell or gets wrong, and refuse a file before it is decoded."""
+"""Read the headers of JPEG and PNG, and refuse a file before it is decoded.
+
+Pillow reads all other headers. These two are walked here because importing it would delay every start, and
+because the decoder needs places in the file, which Pillow does not give.
+"""
 
 import struct
-from collections.abc import Callable, Container, Iterator
+import zlib
 from typing import NamedTuple
 
-from ..errors import ImageError
 from .formats import Encoded
-from .limits import check_frames, check_size, damaged
-
-END_OF_IMAGE = b"\xff\xd9"
-
-
-class Header(NamedTuple):
-    width: int
-    height: int
-    orientation: int = 1  # EXIF's number for the turn that is left to do after OpenCV
-    grey: bool = False  # known to have no colour
-    bits: int | None = None  # the depth of the decoded values, where the file settles it
-    coding: int = 0  # a JPEG's start-of-frame marker
-    inverted: bool = False  # decodes with white as zero
-    premultiplied: bool = False  # decodes with any alpha already applied
-    skip: tuple[tuple[int, int], ...] = ()  # ranges of bytes to keep from the decoder
-
-
-def read_header(data: Encoded, kind: str) -> Header:
-    """The header of a whole, single picture within the limits, or else an `ImageError`."""
-    if kind not in _PARSERS:
-        raise ImageError(f"{kind} is not a supported format; convert the picture to PNG, TIFF or JPEG")
-    try:
-        header = _PARSERS[kind](data)
-    except _MALFORMED:
-        raise damaged(kind) from None
-    check_size(header.width, header.height)
-    return header
-
-
-_MALFORMED = (struct.error, LookupError, ValueError, OverflowError)
-
-
-def _require(condition: object) -> None:
-    if not condition:
-        raise ValueError
-
+from .limits import animation, check_size
 
 JPEG_SEQUENTIAL = {0xC0, 0xC1}
 JPEG_LOSSY = {*JPEG_SEQUENTIAL, 0xC2, 0xC9, 0xCA}
-_JPEG_FRAMES = {*JPEG_LOSSY, 0xC3, 0xC5, 0xC6, 0xC7, 0xCB, 0xCD, 0xCE, 0xCF, 0xF7}
+JPEG_LOSSLESS = 0xC3
+JPEG_LS = 0xF7
+_JPEG_FRAMES = {*JPEG_LOSSY, JPEG_LOSSLESS, JPEG_LS, 0xC5, 0xC6, 0xC7, 0xCB, 0xCD, 0xCE, 0xCF}
+_START_OF_SCAN = 0xDA
+_END_OF_IMAGE = b"\xff\xd9"
+
+_PROFILE_BYTES = 16 << 20
 
 
-def _jpeg(data: Encoded) -> Header:
-    at, orientation = 2, 0
+class JpegHeader(NamedTuple):
+    width: int
+    height: int
+    channels: int
+    bits: int
+    coding: int  # the start-of-frame marker
+    subsampled: bool
+    end: int | None  # where the end marker is, if there is one
+    exif: bytes
+    profile: bytes
+
+    @property
+    def ordinary(self) -> bool:
+        """Whether OpenCV decodes it."""
+        return self.coding in JPEG_LOSSY and self.bits == 8
+
+
+class PngHeader(NamedTuple):
+    decoded_bytes: int
+    grey: bool
+    exif: bytes
+    profile: bytes
+    skip: list[tuple[int, int]]  # ranges of bytes to keep from the decoder
+
+
+def jpeg_header(data: Encoded) -> JpegHeader:
+    """The header of a JPEG or JPEG-LS stream within the limits. A malformed one raises what it may."""
+    at = 2
+    frame = b""
+    coding = 0
+    exif = b""
+    profile_parts = []
     while True:
         at = data.find(b"\xff", at)  # Some cameras leave stray bytes between segments.
         marker, length = struct.unpack_from(">xBH", data, at)
         if marker in (0x00, 0xFF):
             at += 1
             continue
-        if marker in _JPEG_FRAMES:
+        if marker == _START_OF_SCAN:
             break
-        _require(marker != 0xDA)
-        if marker == 0xE1 and data[at + 4 : at + 8] == b"Exif":
-            orientation = orientation or _exif_orientation(data[at + 4 : at + 2 + length])
+        start = at + 4
         at += 2 + length
-    bits, height, width, channels = struct.unpack_from(">BHHB", data, at + 4)
-    check_size(width, height)
-    # OpenCV 4 fills a cut-off picture with grey. A thumbnail's end marker lies before `at`, and a phone
-    # may append anything after the real one.
-    _require(data.rfind(END_OF_IMAGE, at) > 0)
-    return Header(width, height, orientation or 1, channels == 1, bits, marker)
-
-
-def _png(data: Encoded) -> Header:
-    name, width, height, colour = struct.unpack_from(">4sIIxB", data, 12)
-    _require(name == b"IHDR")
-    check_size(width, height)
-    at, orientation, skip = 33, 1, []
-    while name != b"IEND":
-        length, name = struct.unpack_from(">I4s", data, at)
-        end = at + 12 + length
-        _require(end <= len(data) and name.isalpha())
-        if name == b"acTL":
-            check_frames(*struct.unpack_from(">I", data, at + 8))
-        elif name == b"eXIf":
-            orientation = _exif_orientation(data[at + 8 : end - 4])
-        if name not in (b"IDAT", b"IEND", b"PLTE", b"tRNS"):
-            skip.append((at, end))  # libpng prints complaints about profiles and text that no pixel needs.
-        at = end
-    return Header(width, height, orientation, colour in (0, 4), skip=tuple(skip))
-
-
-def _webp(data: Encoded) -> Header:
-    end = 8 + struct.unpack_from("<I", data, 4)[0]
-    _require(end <= len(data))
-    if data[12:16] == b"VP8 ":
-        width, height = struct.unpack_from("<HH", data, 26)
-        return Header(width & 0x3FFF, height & 0x3FFF)
-    if data[12:16] == b"VP8L":
-        (sides,) = struct.unpack_from("<I", data, 21)
-        return Header((sides & 0x3FFF) + 1, (sides >> 14 & 0x3FFF) + 1)
-    _require(data[12:16] == b"VP8X")
-    at, orientation, frames = 30, 1, 0
-    while at + 8 <= end:
-        name, length = struct.unpack_from("<4sI", data, at)
-        _require(name.strip().isalnum())
-        frames += name == b"ANMF"
-        check_frames(frames)
-        if name == b"EXIF":
-            orientation = _exif_orientation(data[at + 8 : at + 8 + length])
-        at += 8 + length + length % 2
-    width, height = (int.from_bytes(data[start : start + 3], "little") + 1 for start in (24, 27))
-    return Header(width, height, orientation)
-
-
-def _bmp(data: Encoded) -> Header:
-    start, version = struct.unpack_from("<II", data, 10)
-    if version == 12:
-        width, height, bits, compression = *struct.unpack_from("<HH2xH", data, 18), 0
-    else:
-        width, height, bits, compression = struct.unpack_from("<ii2xHI", data, 18)
-    height = abs(height)  # Negative means that the rows run from the top.
-    check_size(width, height)
-    _require(compression in (1, 2) or start + (width * bits + 31) // 32 * 4 * height <= len(data))
-    return Header(width, height)
-
-
-_SUBFILE, _WIDTH, _HEIGHT, _BITS, _PHOTOMETRIC, _ORIENTATION = 254, 256, 257, 258, 262, 274
-_SAMPLES, _PLANAR, _EXTRA_SAMPLES = 277, 284, 338
-_STRIPS, _TILES = (273, 279), (324, 325)  # offsets, then byte counts
-_PAGE_TAGS = {_SUBFILE, _WIDTH, _HEIGHT, _BITS, _PHOTOMETRIC, _ORIENTATION, _SAMPLES, _PLANAR, _EXTRA_SAMPLES}
-_INTEGER_CODES = {1: "B", 3: "H", 4: "I", 8: "h", 9: "i", 16: "Q"}
-
-
-def _tiff(data: Encoded) -> Header:
-    """OpenCV turns a TIFF upright by itself, whatever the flags."""
-    pages = _directories(data, {*_PAGE_TAGS, *_STRIPS, *_TILES})
-    page = next(pages, {})
-    first = {tag: values[0] for tag, values in page.items()}
-    check_size(first[_WIDTH], first[_HEIGHT])
-    if first.get(_SUBFILE, 0) & 1:
-        raise ImageError("the file begins with a preview, as camera raw files do; export a plain TIFF")
-    for other in pages:
-        check_frames(1 if other.get(_SUBFILE, (0,))[0] & 1 else 2)  # A preview is no second page.
-    offsets, counts = _TILES if _TILES[0] in page else _STRIPS
-    _require(all(sum(part) <= len(data) for part in zip(page[offsets], page.get(counts, ()), strict=False)))
-    bits, samples, photometric = first.get(_BITS, 1), first.get(_SAMPLES, 1), first.get(_PHOTOMETRIC, 1)
-    grey, deep = photometric < 2, bits > 8
-    # OpenCV scrambles these, or drops their low bits, without a word.
-    plain = samples == 1 if grey else photometric == 2 and first.get(_PLANAR, 1) == 1
-    mirrored_tiles = offsets in _TILES and first.get(_ORIENTATION) in (2, 3, 6, 7)
-    if (not plain if deep else mirrored_tiles) or (grey and samples > 2):
-        raise ImageError("this TIFF's layout of channels or tiles is not supported; convert it to PNG")
-    return Header(
-        first[_WIDTH],
-        first[_HEIGHT],
-        grey=grey,
-        bits=16 if bits in (10, 12, 14) else None,  # Packed values arrive shifted up.
-        inverted=deep and photometric == 0,
-        premultiplied=not deep or first.get(_EXTRA_SAMPLES) != 2,
+        if marker in _JPEG_FRAMES and not frame:
+            frame = data[start:at]
+            coding = marker
+        elif marker == 0xE1 and not exif and data[start : start + 4] == b"Exif":
+            exif = data[start:at]
+        elif marker == 0xE2 and data[start : start + 12] == b"ICC_PROFILE\0":
+            profile_parts.append(data[start + 12 : at])  # its number, the number of parts, and its bytes
+    if at + 2 + length >= len(data):
+        raise ValueError("the scan has no data")
+    bits, height, width, channels = struct.unpack_from(">BHHB", frame)
+    check_size(width, height, channels * (1 if bits <= 8 else 2))
+    subsampled = len(set(frame[7::3])) > 1
+    # A thumbnail's end marker lies before `at`, and a phone may append anything after the real one.
+    end = data.rfind(_END_OF_IMAGE, at)
+    profile = b"".join(part[2:] for part in sorted(profile_parts))
+    return JpegHeader(
+        width, height, channels, bits, coding, subsampled, end if end > 0 else None, exif, profile
     )
 
 
-def _directories(data: Encoded, tags: Container[int]) -> Iterator[dict[int, tuple[int, ...]]]:
-    """The values of integer `tags` in each directory of a TIFF, BigTIFF or EXIF block."""
-    order = {b"II": "<", b"MM": ">"}[data[:2]]
-    big = b"+" in data[2:4]
-    word, count_code, word_size, count_size = ("Q", "Q", 8, 8) if big else ("I", "H", 4, 2)
-    entry_size, seen = 4 + 2 * word_size, set()
-    link = word_size
-    while at := struct.unpack_from(order + word, data, link)[0]:
-        _require(at not in seen)
-        seen.add(at)
-        link = at + count_size + entry_size * struct.unpack_from(order + count_code, data, at)[0]
-        directory: dict[int, tuple[int, ...]] = {}
-        for entry in range(at + count_size, link, entry_size):
-            tag, kind, count, start = struct.unpack_from(f"{order}HH{word}{word}", data, entry)
-            if tag in tags and tag not in directory and kind in _INTEGER_CODES and 0 < count <= 1 << 20:
-                layout = f"{order}{count}{_INTEGER_CODES[kind]}"
-                inline = struct.calcsize(layout) <= word_size
-                directory[tag] = struct.unpack_from(layout, data, entry + 4 + word_size if inline else start)
-        yield directory
+def png_header(data: Encoded) -> PngHeader:
+    """The header of a whole PNG file within the limits. A malformed one raises what it may."""
+    name, width, height, bits, colour = struct.unpack_from(">4sIIBB", data, 12)
+    if name != b"IHDR":
+        raise ValueError("the first chunk is not the header")
+    check_size(width, height)
+    channels = {0: 1, 2: 3, 3: 3, 4: 4, 6: 4}[colour]  # as OpenCV decodes it
+    at = 33
+    exif = b""
+    profile = b""
+    skip = []
+    while name != b"IEND":
+        length, name = struct.unpack_from(">I4s", data, at)
+        end = at + 12 + length
+        if end > len(data) or not name.isalpha():
+            raise ValueError("a chunk is cut off or misplaced")
+        if name == b"acTL" and struct.unpack_from(">I", data, at + 8)[0] > 1:
+            raise animation()
+        if name == b"eXIf":
+            exif = data[at + 8 : end - 4]
+        elif name == b"iCCP" and not profile:
+            profile = data[at + 8 : end - 4]
+        elif name == b"tRNS" and channels == 3:
+            channels = 4
+        if name not in (b"IDAT", b"IEND", b"PLTE", b"tRNS"):
+            skip.append((at, end))  # libpng prints complaints about profiles and text that no pixel needs.
+        at = end
+    decoded_bytes = check_size(width, height, channels * (1 if bits <= 8 else 2))
+    return PngHeader(decoded_bytes, colour in (0, 4), exif, _inflated_profile(profile), skip)
 
 
-def _exif_orientation(exif: bytes) -> int:
-    """Damaged EXIF means no turn, as it does to the viewer in which the user saw the picture."""
+def _inflated_profile(chunk: bytes) -> bytes:
+    """A damaged profile is no profile, as it is to a viewer."""
+    if not chunk:
+        return b""
+    _name, _, method_and_stream = chunk.partition(b"\0")
     try:
-        orientation = next(_directories(exif.removeprefix(b"Exif\0\0"), {_ORIENTATION}), {})[_ORIENTATION][0]
-    except _MALFORMED:
-        return 1
-    return orientation if 1 <= orientation <= 8 else 1
-
-
-_PARSERS: dict[str, Callable[[Encoded], Header]] = {
-    "JPEG": _jpeg,
-    "PNG": _png,
-    "WebP": _webp,
-    "BMP": _bmp,
-    "TIFF": _tiff,
-}
+        return zlib.decompressobj().decompress(method_and_stream[1:], _PROFILE_BYTES)
+    except zlib.error:
+        return b""

@@ -16,7 +16,16 @@ Pixels = NDArray[np.uint8]
 Samples = NDArray[Any]
 """H×W or H×W×C values as a file or a caller gives them, of any depth."""
 
-Source = str | os.PathLike[str] | bytes | bytearray | memoryview | np.ndarray[Any, Any]
+
+@dataclass(frozen=True)
+class Frame:
+    """One frame of a DICOM or TIFF file, counted from 0, as a source of its own."""
+
+    path: str
+    number: int
+
+
+Source = str | os.PathLike[str] | Frame | bytes | bytearray | memoryview | np.ndarray[Any, Any]
 Channels = Literal["bgr", "rgb"]
 
 Crop = tuple[int, int, int, int] | Literal["square"]
@@ -57,3 +66,4 @@ class Picture:
     study_uid: str | None = field(default=None, repr=False)
     sop_class_uid: str | None = field(default=None, repr=False)
     for_processing: bool = False  # a detector's raw data, which looks unlike the picture made from it
+    seconds: float | None = None  # from one frame of a clip to the next, where the file says

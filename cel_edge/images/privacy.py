@@ -1,4 +1,4 @@
-"""Keep pydicom's warnings and log records, which quote tag values, from leaving the decoder.
+"""Keep libraries' warnings and log records from leaving the decoder, since pydicom's quote tag values.
 
 `warnings.catch_warnings` would silence the host app's other threads as well, and is not thread-safe. The
 filters here match only on a thread that is inside `quietly`, and so change nothing for anyone else.
@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 
 _quiet = ContextVar("quiet", default=False)
 
@@ -23,12 +24,25 @@ class _AnyWarningWhileQuiet(Warning, metaclass=_MatchesWhileQuiet):
 
 
 # A logger's filters do not apply to its children.
-for _name in ("", ".pixels.decoders.base", ".pixels.processing", ".pixels.utils"):
-    logging.getLogger(f"pydicom{_name}").addFilter(lambda _: not _quiet.get())
+_LOGGERS = (
+    "pydicom",
+    "pydicom.pixels.decoders.base",
+    "pydicom.pixels.processing",
+    "pydicom.pixels.utils",
+    "imagecodecs",
+    "PIL.TiffImagePlugin",
+)
+
+
+@cache
+def _filter_logs() -> None:
+    for name in _LOGGERS:
+        logging.getLogger(name).addFilter(lambda _: not _quiet.get())
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
+    _filter_logs()
     # The first filter that matches wins, and the host may have added or reset filters since the last call.
     if not warnings.filters or warnings.filters[0][2] is not _AnyWarningWhileQuiet:
         warnings.simplefilter("ignore", _AnyWarningWhileQuiet)

@@ -122,8 +122,8 @@ def test_the_callers_buffer_can_be_reused(grey, crop):
     [
         (b"", "empty"),
         (b"BMI,age\n21,40\n" * 9, "not an image"),
-        (b"\0\0\0\x18ftypheic" + bytes(99), "HEIC is not a supported format"),
-        (b"GIF89a" + bytes(99), "GIF is not a supported format"),
+        (b"\0\0\0\x18ftypheic" + bytes(99), "HEIC"),
+        (b"8BPS\0" + bytes(99), "Photoshop is not a supported format"),
         (None, "NoneType cannot be read"),
         ([[1, 2]], "list cannot be read"),
         (np.zeros((8, 8, 3), np.uint8), 'channels="bgr"'),
@@ -174,7 +174,11 @@ def test_a_jpeg_may_really_end_in_grey(grey, encode, capfd, settings):
     assert capfd.readouterr() == ("", "")
 
 
-def test_pydicom_is_imported_only_for_dicom(grey, encode, tmp_path):
-    (tmp_path / "a.png").write_bytes(encode(grey, "PNG"))
-    script = "import sys, cel_edge.images as i; i.decode(sys.argv[1]); assert 'pydicom' not in sys.modules"
-    subprocess.run([sys.executable, "-c", script, tmp_path / "a.png"], check=True)
+def test_ordinary_files_import_no_other_library(scene, encode, tmp_path):
+    (tmp_path / "a.png").write_bytes(encode(scene, "PNG"))
+    (tmp_path / "a.jpg").write_bytes(encode(scene, "JPEG"))
+    script = (
+        "import sys; from cel_edge.images import decode; decode('a.png'); decode('a.jpg');"
+        "assert not {'pydicom', 'PIL', 'imagecodecs'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path, timeout=120)

@@ -100,3 +100,21 @@ def test_an_unclear_range_is_refused(row):
 def test_other_values_are_refused(dtype):
     with pytest.raises(ImageError, match="not pixels"):
         decode(np.ones((4, 4), dtype))
+
+
+@pytest.mark.parametrize(
+    ("bits", "hot"), [(12, 4096), (12, 16_383), (12, 40_000), (10, 1024), (10, 4095), (8, 300)]
+)
+@pytest.mark.parametrize("side", [1, 2])
+def test_a_hot_pixel_does_not_raise_the_depth(grey, bits, hot, side):
+    values = deepen(grey, bits)
+    expected = grey.copy()
+    values[40 : 40 + side, 50 : 50 + side] = hot
+    expected[40 : 40 + side, 50 : 50 + side] = 255
+    np.testing.assert_array_equal(decode(values).pixels, expected)
+
+
+def test_a_small_bright_patch_is_no_hot_pixel(grey):
+    dark = grey // 4
+    dark[40:44, 50:54] = 250
+    np.testing.assert_array_equal(decode(deepen(dark, 12)).pixels, dark)

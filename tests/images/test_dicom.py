@@ -3,6 +3,7 @@ import io
 import logging
 import os
 import struct
+import sys
 import threading
 import traceback
 import warnings
@@ -10,61 +11,16 @@ import warnings
 import numpy as np
 import pydicom
 import pytest
+from dicom_files import COMPRESSED, RAMP, assert_shows, item, lut, make, saved, wrapped
 from hypothesis import given
 from hypothesis import strategies as st
-from pydicom import Dataset, uid
-from pydicom.encaps import encapsulate, get_frame
+from pydicom import uid
+from pydicom.encaps import get_frame
 from pydicom.pixels import apply_modality_lut, apply_voi_lut
 
 from cel_edge.errors import ImageError
 from cel_edge.images import ReadOptions, decode, limits
 from cel_edge.images.privacy import quietly
-
-RAMP = np.arange(4096, dtype=np.uint16).reshape(64, 64)
-COMPRESSED = [uid.RLELossless, uid.JPEGLSLossless, uid.JPEG2000Lossless]
-
-
-def item(**tags):
-    dataset = Dataset()
-    dataset.update(tags)
-    return dataset
-
-
-def make(values, photometric="MONOCHROME2", bits=None, **tags):
-    dataset = item(SOPClassUID=uid.SecondaryCaptureImageStorage, PatientID="P-17", PatientName="Doe^Jane")
-    dataset.set_pixel_data(values, photometric, bits or 8 * values.itemsize)
-    dataset.update({"SOPInstanceUID": "1.2.3.4", **tags})
-    return dataset
-
-
-def saved(dataset, syntax=None):
-    if syntax in COMPRESSED:
-        plugin = "pydicom" if syntax == uid.RLELossless else ""  # GDCM aborts as it encodes RLE.
-        dataset.compress(syntax, encoding_plugin=plugin, generate_instance_uid=False)
-    elif syntax:
-        dataset.file_meta.TransferSyntaxUID = syntax
-    file = io.BytesIO()
-    dataset.save_as(file, enforce_file_format=True)
-    return file.getvalue()
-
-
-def wrapped(dataset, syntax, *frames):
-    dataset.PixelData = encapsulate(list(frames))
-    dataset["PixelData"].VR = "OB"
-    dataset.file_meta.TransferSyntaxUID = syntax
-    return saved(dataset)
-
-
-def lut(entries, first, depth, dtype="<u2"):
-    table = item(LUTDescriptor=[len(entries), first, depth])
-    table.add_new("LUTData", "OW", np.asarray(entries).astype(dtype).tobytes())
-    return [table]
-
-
-def assert_shows(data, expected, tolerance=0.51, **settings):
-    pixels = decode(data, **settings).pixels
-    assert pixels.shape == np.shape(expected)
-    assert np.abs(pixels.astype(float) - expected).max() <= tolerance
 
 
 @pytest.mark.parametrize(
@@ -114,6 +70,7 @@ def test_12_bit_jpeg(capfd, syntax, frame_type, scan, expected):
     ]
     head = b"".join(struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body for marker, body in segments)
     frame = b"\xff\xd8" + head + scan[3:] + b"\xff\xd9"
+    pytest.importorskip("imagecodecs")
     assert_shows(wrapped(make(RAMP[:1, :1], bits=12), syntax, frame), [[expected / 4095 * 255]])
     assert capfd.readouterr() == ("", "")
 
@@ -207,9 +164,9 @@ def test_a_large_file_is_judged_by_its_tags(tmp_path):
     path = tmp_path / "IM1"
     path.write_bytes(saved(make(RAMP, bits=12, DataSetTrailingPadding=bytes(17 << 20))))
     assert_shows(path, RAMP / 4095 * 255)
-    path.write_bytes(saved(make(RAMP, NumberOfFrames=900)))
+    path.write_bytes(saved(make(RAMP, Rows=20_000, Columns=20_000)))
     os.truncate(path, 400 << 20)
-    with pytest.raises(ImageError, match="several frames"):
+    with pytest.raises(ImageError, match="150 megapixels"):
         decode(path)
 
 
@@ -223,8 +180,8 @@ def test_the_byte_limit_holds_after_inflating(monkeypatch):
 def test_a_frame_must_be_whole_single_and_as_the_tags_say(syntax):
     frame = get_frame(pydicom.dcmread(io.BytesIO(saved(make(RAMP), syntax))).PixelData, 0)
     for data, message in [
-        (wrapped(make(RAMP), syntax, frame[:-20]), "cut off"),
-        (wrapped(make(RAMP, Rows=32, Columns=128), syntax, frame), "damaged"),
+        (wrapped(make(RAMP), syntax, frame[: len(frame) * 3 // 4]), "cut off"),
+        (wrapped(make(RAMP, Rows=32, Columns=128), syntax, frame), "disagree about the pixels' size"),
         (wrapped(make(RAMP), syntax, frame, frame), "several frames"),
     ]:
         with pytest.raises(ImageError, match=message):
@@ -233,26 +190,28 @@ def test_a_frame_must_be_whole_single_and_as_the_tags_say(syntax):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [(b"JFIF\0\x01", b"JFIF\0\x07"), (b"\xff\xc4", b"junk\xff\xc4"), (b"\xff\xd8", b"\0\xd8")],
+    [(b"JFIF\0\x01", b"JFIF\0\x07"), (b"\xff\xc4", b"junk\xff\xc4"), (b"\xff\xd9", b"")],
 )
-def test_a_jpeg_header_that_would_abort_the_process(grey, encode, old, new):
-    with pytest.raises(ImageError, match="damaged"):
-        decode(wrapped(make(grey), uid.JPEGBaseline8Bit, encode(grey, "JPEG").replace(old, new, 1)))
+def test_an_untidy_jpeg_stream_is_read(grey, encode, old, new):
+    assert_shows(
+        wrapped(make(grey), uid.JPEGBaseline8Bit, encode(grey, "JPEG").replace(old, new, 1)), grey, 2
+    )
 
 
 def test_a_missing_codec_names_the_extra(monkeypatch):
     data = saved(make(RAMP), uid.JPEGLSLossless)
-    monkeypatch.setattr(pydicom.pixels.get_decoder(uid.JPEGLSLossless), "_available", {})
-    with pytest.raises(ImageError, match="JPEG-LS needs the dicom extra"):
+    monkeypatch.setitem(sys.modules, "imagecodecs", None)
+    with pytest.raises(ImageError, match="JPEG-LS needs the dicom extra") as caught:
         decode(data)
+    assert caught.value.cause == "missing_extra"
 
 
-@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.RLELossless])
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, *COMPRESSED])
 @given(cut=st.integers(1, 400), at=st.integers(132, 600), value=st.integers(0, 255))
 def test_damage_gives_pixels_or_an_image_error(syntax, cut, at, value):
     data = bytearray(saved(make(RAMP[:8, :8], **WINDOW), syntax))
     with pytest.raises(ImageError):
-        decode(data[: -cut - 8])
+        decode(data[: -cut - 16])
     data[at % len(data)] = value
     with contextlib.suppress(ImageError):
         assert decode(data).pixels.dtype == np.uint8

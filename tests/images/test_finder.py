@@ -85,3 +85,20 @@ def test_an_unreadable_folder_becomes_an_error(monkeypatch):
     assert list(find_images(["d"])) == ["d/locked.png", "d/locked/", "d/z.png"]
     with pytest.raises(ImageError, match="Permission denied"):
         decode("d/locked/")
+
+
+@pytest.mark.posix
+def test_folders_nested_too_deeply_give_one_error_and_the_rest_go_on():
+    hundred = "d/" + "n/" * 100
+    write("d/a.png", "d/z.png", f"{hundred}b.png", f"{hundred}n/n/c.png")
+    assert list(find_images(["d"])) == ["d/a.png", f"{hundred}b.png", f"{hundred}n/", "d/z.png"]
+    with pytest.raises(ImageError, match="100 deep"):
+        decode(f"{hundred}n/")
+
+
+@pytest.mark.parametrize(
+    "start", [b"\x02\0\x10\0UI", b"\x02\0\x01\0OB", b"\x08\0\x08\0\x10\0\0\0", b"\0\x08\0\x05CS"]
+)
+def test_dicom_without_a_preamble_is_found_by_its_first_tag(start):
+    write("d/IM0001", content=start + bytes(200))
+    assert list(map(Path, find_images(["d"]))) == [Path("d/IM0001")]

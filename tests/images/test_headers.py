@@ -1,6 +1,7 @@
 import contextlib
 import struct
 import zlib
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,9 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from cel_edge.errors import ImageError
-from cel_edge.images import decode
-from cel_edge.images.formats import identify
-from cel_edge.images.headers import read_header
+from cel_edge.images import decode, limits
 
 EXIF = Image.Exif()
 EXIF[274] = 6
@@ -36,12 +35,7 @@ def chunk(name, body):
 @given(writer=st.sampled_from(WRITERS), width=st.integers(1, 700), height=st.integers(1, 40))
 def test_the_size_is_the_one_written(encode, writer, width, height):
     data = encode(Image.new("RGB", (width, height)), writer[0], **writer[1])
-    header = read_header(data, identify(data))
-    assert (header.width, header.height, header.orientation) == (
-        width,
-        height,
-        6 if "exif" in writer[1] else 1,
-    )
+    assert decode(data).pixels.shape == ((width, height, 3) if "exif" in writer[1] else (height, width, 3))
 
 
 @each_writer
@@ -50,18 +44,20 @@ def test_changed_bytes_give_pixels_or_an_image_error(scene, encode, kind, settin
     data = bytearray(encode(scene[:9, :12], kind, **settings))
     for at, value in changes:
         data[at % len(data)] = value
-    with contextlib.suppress(ImageError):
-        header = read_header(bytes(data), identify(bytes(data)) or "junk")
-        if header.width * header.height < 10**6:
-            assert decode(data, size=4).pixels.dtype == np.uint8
+    with contextlib.suppress(ImageError), mock.patch.object(limits, "MAX_PIXELS", 10**6):
+        assert decode(data, size=4).pixels.dtype == np.uint8
 
 
 @each_writer
 def test_a_file_cut_anywhere_is_refused_quietly(scene, encode, capfd, kind, settings):
     data = encode(scene[:9, :12], kind, **settings)
     for length in range(len(data)):
-        with pytest.raises(ImageError):
-            decode(data[:length])
+        try:
+            pixels = decode(data[:length]).pixels
+        except ImageError:
+            continue
+        assert length >= len(data) - 4  # Only an end marker may be missing.
+        np.testing.assert_array_equal(pixels, decode(data).pixels)
     assert capfd.readouterr() == ("", "")
 
 
@@ -96,7 +92,7 @@ def test_too_many_pixels_are_refused_from_the_header(grey, encode, kind, landmar
         decode(data)
 
 
-@pytest.mark.parametrize("kind", ["TIFF", "PNG", "WEBP"])
+@pytest.mark.parametrize("kind", ["TIFF", "PNG", "WEBP", "GIF"])
 def test_several_frames_are_refused(grey, encode, kind):
     with pytest.raises(ImageError, match="several frames"):
         decode(encode(grey, kind, save_all=True, append_images=[Image.fromarray(255 - grey)]))
@@ -117,16 +113,6 @@ def test_a_preview_is_no_second_page(grey, encode):
 def test_tiffs_that_opencv_would_misread_are_refused(tiff, channels, tags, message):
     with pytest.raises(ImageError, match=message):
         decode(tiff(np.zeros((4, 4, channels), np.uint16), tags))
-
-
-def test_turned_tiles_that_opencv_would_shuffle_are_refused(tiff):
-    with pytest.raises(ImageError, match="layout"):
-        decode(tiff(np.zeros((16, 16), np.uint8), {274: 3, 322: 16, 323: 16, 324: 8, 325: 256}))
-
-
-def test_a_12_bit_jpeg_is_named(grey, encode):
-    with pytest.raises(ImageError, match="12-bit"):
-        decode(encode(grey, "JPEG").replace(b"\xff\xc0\0\x0b\x08", b"\xff\xc1\0\x0b\x0c"))
 
 
 def test_a_bad_colour_profile_prints_nothing(grey, encode, capfd):

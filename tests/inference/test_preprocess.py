@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from cel_edge.inference.preprocess import preprocess
+from cel_edge.images import decode
+from cel_edge.inference.preprocess import decoding_for, preprocess
 from cel_edge.model.manifest import PixelInput
 
 
@@ -50,5 +51,29 @@ def test_pillows_filters_give_torchvisions_pixels(shape, fit, interpolation, cro
     )
     expected = np.array(transforms.CenterCrop(20)(resize(Image.fromarray(pixels))).convert("RGB"), int)
     gaps = np.abs(preprocess(pixels, PixelInput(20, 3, fit, interpolation, crop_pct)) - expected)
-    # Pillow rounds between its two passes, and takes them in the other order for a tall picture.
-    assert gaps.max() <= 2 and gaps.mean() < (0.3 if shape[0] > shape[1] else 0.05)
+    # Pillow takes its two passes in the other order for a very tall result, and rounds between them.
+    assert gaps.max() <= 2 and gaps.mean() < (0.3 if shape[0] > shape[1] else 0.01)
+
+
+@pytest.mark.parametrize("shape", [(50, 73, 3), (91, 40), (9, 14, 3), (300, 23)])
+@pytest.mark.parametrize(
+    ("interpolation", "mode"), [("nearest", "nearest-exact"), ("bilinear-plain", "bilinear")]
+)
+def test_keras_filters_take_centres_without_antialiasing(shape, interpolation, mode):
+    """PyTorch documents these two modes as matching TensorFlow's and Pillow's half-pixel centres."""
+    torch = pytest.importorskip("torch")
+
+    pixels = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    batch = torch.tensor(np.atleast_3d(pixels)).permute(2, 0, 1)[None].double()
+    expected = torch.nn.functional.interpolate(batch, (16, 16), mode=mode)[0].permute(1, 2, 0).numpy()
+    spec = PixelInput(16, expected.shape[2], interpolation=interpolation)
+    np.testing.assert_allclose(
+        preprocess(pixels, spec), expected, atol=0 if interpolation == "nearest" else 1.2
+    )
+
+
+@pytest.mark.parametrize(("interpolation", "side"), [("area", 50), ("bicubic", 100), ("nearest", 400)])
+def test_a_picture_is_reduced_only_as_far_as_the_filter_allows(interpolation, side):
+    size, grey = decoding_for([PixelInput(16, 1), PixelInput(32, 3, interpolation=interpolation)])
+    assert not grey
+    assert decode(np.zeros((400, 400), np.uint8), size=size).pixels.shape == (side, side)
