@@ -9,7 +9,7 @@ from ..images import Pixels
 from ..model import Model
 from ..model.manifest import HEATMAP, LAST_MAP, LOGITS, SUMMARY, PixelInput
 from .heatmaps import Heatmap
-from .preprocess import preprocess
+from .preprocess import decoding_for, preprocess
 from .providers import PROVIDERS
 from .sessions import Array, Session
 
@@ -36,9 +36,9 @@ class Members:
         self._pixel_inputs = [spec for spec in inputs if isinstance(spec, PixelInput)]
         self._shared_outputs = {name for name in inputs if isinstance(name, str)}
         # What pictures must be decoded to, so that one decoding serves every member.
-        # Pillow's filters need more pixels to start from than the decoder's box filter would leave them.
-        self.size = max(s.resized * (1 if s.interpolation == "area" else 2) for s in self._pixel_inputs)
-        self.grey = all(spec.channels == 1 for spec in self._pixel_inputs)
+        self.size, self.grey = decoding_for(self._pixel_inputs)
+        # For made-up pictures. `size` is far larger for a member that wants its pictures unreduced.
+        self.synthetic_size = min(self.size, 2 * max(spec.resized for spec in self._pixel_inputs))
         self.primary_input = self._pixel_inputs[0]
         self.planned_batches = self.provider.batch_sizes or (1,)
         self.batch = self._batch(self.primary_input)
@@ -72,7 +72,7 @@ class Members:
     def warm_up(self) -> None:
         """Run every member once for each shape that needs planning, so that no real image waits for that."""
         for count in self.planned_batches:
-            blanks = [np.zeros((self.size, self.size), np.uint8)] * count
+            blanks = [np.zeros((self.synthetic_size, self.synthetic_size), np.uint8)] * count
             self.complements(blanks, self.primary(blanks))
 
     def _batch(self, spec: PixelInput) -> int:

@@ -40,7 +40,7 @@ def logit_scale(logits: Logits) -> Logits:
 def with_self_test(model: Model, reference: Members | None = None, tolerance: float = _TOLERANCE) -> Model:
     """The model, with the answers of `reference` (by default, of this machine's CPU) as the right ones."""
     reference = reference or Members(model, "cpu", 1)
-    pictures = synthetic_pictures(reference.size, reference.grey)
+    pictures = synthetic_pictures(reference.synthetic_size, reference.grey)
     buffer = io.BytesIO()
     np.savez_compressed(buffer, pictures=pictures, logits=all_logits(reference, pictures))
     section = SelfTest(file=_FILE, sha256=sha256(buffer.getvalue()), tolerance=tolerance)

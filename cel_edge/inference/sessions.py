@@ -3,23 +3,20 @@
 import ctypes
 import functools
 import importlib
-import io
-import logging
 import os
 import re
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext, redirect_stdout
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import DeviceError, ModelError, SettingError
-from ..system.gpu import Device, find_gpu
+from ..errors import DeviceError, ModelError
 from ..system.memory import release_freed_memory
 from . import providers
 from .providers import REFERENCE as REFERENCE
@@ -31,7 +28,6 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 Array = NDArray[Any]
 
 PROVIDERS = {device: row.name for device, row in providers.PROVIDERS.items()}
-CUDA_BATCHES = providers.PROVIDERS["cuda"].batch_sizes
 # With this, ONNX Runtime 1.21 rounds an INT8 model's float layers to a full 8 bits, which saturate on AVX2.
 _UNWANTED = {"WeightBiasQuantization"}
 # The cause, amid the C++ signatures and build paths of an error from one of NVIDIA's libraries.
@@ -195,39 +191,3 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_after_fork_in_child
     )
-
-
-def choose_device(device: str, try_cuda: Callable[[], object]) -> str:
-    """Either cpu or cuda. `try_cuda` runs the model on CUDA and raises DeviceError if that fails."""
-    if device not in get_args(Device):
-        raise SettingError(f"device must be one of {', '.join(get_args(Device))}, not {device!r}")
-    if device == "cpu":
-        return "cpu"
-    gpu = find_gpu()
-    problem = gpu.problem or _cuda_problem(try_cuda)
-    if problem is None:
-        return "cuda"
-    if device == "cuda":
-        raise DeviceError(f"cannot run on CUDA: {problem}. Mend that, or use --device cpu")
-    if gpu.present:
-        _warn_once(f"running on the CPU although there is an NVIDIA GPU: {problem}")
-    return "cpu"
-
-
-def _cuda_problem(try_cuda: Callable[[], object]) -> str | None:
-    ort = runtime()
-    if PROVIDERS["cuda"] not in ort.get_available_providers():
-        return "this ONNX Runtime is built without CUDA; install onnxruntime-gpu in its place"
-    if hasattr(ort, "preload_dlls"):  # from 1.21, which can use NVIDIA's libraries from pip
-        with redirect_stdout(io.StringIO()):  # it prints what it lacks, where the results go
-            ort.preload_dlls()
-    try:
-        try_cuda()
-    except DeviceError as error:
-        return str(error)
-    return None
-
-
-@functools.cache
-def _warn_once(message: str) -> None:
-    logging.getLogger("cel_edge").warning("%s", message)
