@@ -64,7 +64,7 @@ class Desk:
             await asyncio.wrap_future(self._submit(lambda: None, 0))
 
     def row(self, image: bytes, heatmap: bool) -> Row:
-        """For a worker: the row of `predict --format jsonl`, with each heatmap as a data URL.
+        """For a worker: the row that `predict` writes, with each heatmap as a data URL.
 
         The row of an unreadable image also has its `cause`.
         """

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from starlette.requests import Request
 
-from .replies import Refusal, busy
+from .replies import Refusal, bad_request, busy
 
 
 @dataclass(eq=False)
@@ -31,6 +31,8 @@ class Uploads:
         """The size in the headers, or 0. Refuses, before any of it is read, a body that cannot be taken."""
         if request.headers.get("content-encoding", "identity").lower() != "identity":
             raise Refusal(415, "unsupported", "a compressed request is not read; send the file as it is")
+        if "upgrade" in request.headers:  # one that `connections` missed, because the headers came in pieces
+            raise bad_request("this service speaks only HTTP/1.1; send no Upgrade header")
         size = int(request.headers.get("content-length", 0))  # the HTTP parser has checked it
         self._check_size(size)
         return size

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import pytest
 from handmade import PRIMARY, chances, halves, write_findings, write_handmade
-from http_clients import png
+from http_clients import answer_on, connect, head, png
 from PIL import Image
 from samples import write_dicom
 
@@ -57,6 +57,18 @@ def test_every_way_of_sending_a_file_gives_the_right_answer(service):
         row = service.client.post("/predict", **way).json()
         assert (row["status"], row["label"], row["path"]) == ("ok", "left", None)
         assert row["confidence"] == pytest.approx(chances(PRIMARY, 255, 0)[0], abs=1e-5)
+
+
+def test_a_client_that_offers_http2_is_answered_in_http1(service):
+    """As Java's is. The text after the image must not be taken for a header."""
+    image = png(255, 0) + b"\r\nUpgrade: h2c\r\n\r\n"
+    offer = head(
+        len(image), "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAMAAABk"
+    )
+    with connect(service.port) as connection:
+        for request in (offer, offer, head(len(image))):
+            connection.sendall(request + image)
+            assert answer_on(connection)[1]["label"] == "left"
 
 
 def test_a_large_form_never_touches_the_disk(service, monkeypatch, tmp_path):
