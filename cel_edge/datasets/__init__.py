@@ -6,7 +6,7 @@ from .findings import targets
 from .fingerprints import digest, fingerprint
 from .preparation import TrainingSet, prepare_training
 from .reader import read_for_model, read_labelled
-from .samples import DataOptions, Sample, Split
+from .samples import Sample, Split
 from .settings import DataKeywords, DataSettings
 from .sites import read_sets
 from .splitter import split_off
@@ -15,7 +15,6 @@ from .survey_images import Survey, survey
 __all__ = [
     "Audit",
     "DataKeywords",
-    "DataOptions",
     "DataSettings",
     "Sample",
     "Split",

@@ -1,51 +1,15 @@
 """Read patients from images' paths: by the user's pattern, or where the paths plainly give them."""
 
-import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from ..images.formats import PICTURE_SUFFIX
 from ..progress import Progress
 from ..text import counted, listed
-from .classes import folded
 from .groups import first_alike, join
-from .samples import SPLIT_NAMES, Sample
-
-# Words that tell one patient's images apart.
-_VIEW = (
-    "left|right|l|r|od|os|ap|pa|lat|lateral|frontal|cc|mlo|view|frame|f|slice|img|image|photo|scan"
-    "|study|series|visit|day|aug"
-)
-# Such as `person12`, `Patient-03`, `sub_a7b2` or `subject 01-003_pa`, and the word that follows.
-_CALLED_A_PATIENT = re.compile(
-    r"(?<![a-z])(?P<word>patient|person|subject|participant|subj|sub|pat|pt|pid|mrn|case)"
-    r"(?:[-_ ]?(?:id|no))?[-_ #]*"
-    rf"(?P<number>(?:(?<![a-z])(?!(?:{_VIEW})\d)[a-z]+|[a-z]?)\d+"
-    rf"(?:(?!(?:{_VIEW})\d)[a-z]+\d+)*(?:-\d{{3,}}(?=[/_]))?)"
-    r"(?:[-_ ]+(?P<next>[a-z]+))?"
-)
-_DOUBTFUL_WORDS = ("sub", "pat", "pt", "case")  # also short for subtype, pattern and part
-# Such as `00000002_000`, `IM-0115-0001` or `17_left`: a number, then which of its images this is.
-_NUMBER_THEN_IMAGE = re.compile(rf"(?P<patient>.*?\d)(?P<image>(?:[-_ ](?:(?:{_VIEW})\d{{0,6}}|\d{{1,4}}))+)")
-# Numbered things that hold many patients.
-_NOT_A_PATIENT = re.compile(
-    r"(.*[^a-z])?(batch|part|set|fold|chunk|shard|images|class|label|grade|stage|type|level|site|cent(er|re)"
-    r"|hospital|device|cam|camera)[-_ ]*\d+|\d+x|(.*\D)?(19|20)\d\d[-_]?[01]\d([-_]?[0-3]\d)?|(19|20)\d\d"
-)
-# With fewer than this many to a class, numbered names may be kinds of the class, and so may any names.
-_FEWEST_NUMBERED = 3
-_FEWEST_NAMED = 8
-_MOST_IN_A_NAMED_FOLDER = 50  # images, on average
-_MOST = 0.8
-
-
-class _Clue(NamedTuple):
-    patient: str
-    qualifier: str = ""
-    """A word after the number, which may mean that the number is another patient's in another split."""
+from .path_clues import Clue, find_clues, own_parts
+from .samples import Sample
 
 
 def with_matched_patients(
@@ -65,16 +29,8 @@ def with_matched_patients(
 
 
 def with_inferred_patients(samples: list[Sample], progress: Progress) -> list[Sample]:
-    """Each rule is given the images that the rules before it could not place."""
-    # A folder that holds the whole set is no patient, whatever it is called.
-    folder = posixpath.commonpath([posixpath.dirname(sample.name).lstrip("/") for sample in samples])
-    shortened = samples
-    if folder:
-        shortened = [replace(sample, name=sample.name.partition(f"{folder}/")[2]) for sample in samples]
-    clues: dict[int, _Clue] = {}
-    for rule in (_called_a_patient, _folder_for_each, _number_then_image):
-        rest = {row: sample for row, sample in enumerate(shortened) if row not in clues}
-        clues.update(rule(rest))
+    """Name the patients if the paths plainly give them, and say so."""
+    clues = find_clues(samples)
     if not clues:
         _suggest_subfolders(samples, progress)
         return samples
@@ -124,74 +80,7 @@ def without_unsplittable_guesses(samples: Sequence[Sample], progress: Progress) 
     ]
 
 
-def _called_a_patient(samples: dict[int, Sample]) -> dict[int, _Clue]:
-    clues = {}
-    doubtful = {}
-    for row, sample in samples.items():
-        path = "/".join(_own_parts(sample))
-        match = _CALLED_A_PATIENT.search(path)
-        if match is None:
-            continue
-        patient = match["word"] + (match["number"].lstrip("0") or "0")
-        is_view = match["next"] is None or re.fullmatch(_VIEW, match["next"])
-        clue = _Clue(patient, "" if is_view else match["next"])
-        if match["word"] not in _DOUBTFUL_WORDS:
-            clues[row] = clue
-        elif match[0] != path.rpartition("/")[2]:  # `case_1.png`, `case_2.png` only count the images
-            doubtful[row] = clue
-    if _are_many(samples, {row: clue.patient for row, clue in doubtful.items()}, _FEWEST_NUMBERED):
-        clues.update(doubtful)
-    return clues
-
-
-def _folder_for_each(samples: dict[int, Sample]) -> dict[int, _Clue]:
-    """The outermost level of folders that are many, and are not batches, grades or dates."""
-    folders = {row: _own_parts(sample)[:-1] for row, sample in samples.items()}
-    for level in range(max(map(len, folders.values()), default=0)):
-        names = {row: parts[level] for row, parts in folders.items() if len(parts) > level}
-        distinct = set(names.values())
-        if _hold_many_patients(distinct):
-            continue
-        numbered = sum(bool(re.search(r"\d", name)) for name in distinct) >= _MOST * len(distinct)
-        if not numbered and len(names) > _MOST_IN_A_NAMED_FOLDER * len(distinct):
-            continue
-        if _are_many(samples, names, _FEWEST_NUMBERED if numbered else _FEWEST_NAMED):
-            return {row: _Clue("/".join(folders[row][: level + 1])) for row in names}
-    return {}
-
-
-def _number_then_image(samples: dict[int, Sample]) -> dict[int, _Clue]:
-    patients = {}
-    images = set()
-    for row, sample in samples.items():
-        if match := _NUMBER_THEN_IMAGE.fullmatch(_own_parts(sample)[-1]):
-            patients[row] = match["patient"]
-            images.add(match["image"])
-    if not patients or _hold_many_patients(set(patients.values())):
-        return {}
-    classes = {samples[row].stratum for row in patients}
-    of_those_classes = sum(sample.stratum in classes for sample in samples.values())
-    # A running number does not start again, and in `17_0` for class 0 no patient has a second image.
-    starts_again = len(images) <= len(patients) / 2
-    places = {(samples[row].split, samples[row].stratum, patient) for row, patient in patients.items()}
-    plain = starts_again and len(places) < len(patients) and len(patients) >= _MOST * of_those_classes
-    if plain and _are_many(samples, patients, _FEWEST_NUMBERED):
-        return {row: _Clue(patient) for row, patient in patients.items()}
-    return {}
-
-
-def _hold_many_patients(names: set[str]) -> bool:
-    """By most of the names, since a patient's number may happen to look like a date."""
-    return sum(bool(_NOT_A_PATIENT.fullmatch(name)) for name in names) > len(names) / 2
-
-
-def _are_many(samples: dict[int, Sample], patients: dict[int, str], fewest: int) -> bool:
-    """Whether there are `fewest` to a class on average. A class's own prefix or folder is one."""
-    pairs = {(samples[row].stratum, patient) for row, patient in patients.items()}
-    return len(pairs) >= fewest * len({label for label, _ in pairs})
-
-
-def _groups(samples: list[Sample], clues: list[_Clue]) -> list[str]:
+def _groups(samples: list[Sample], clues: list[Clue]) -> list[str]:
     """A name for each sample's patient.
 
     Within a split a number is one patient, since to join two is safer than to part one. Across the
@@ -208,7 +97,7 @@ def _groups(samples: list[Sample], clues: list[_Clue]) -> list[str]:
     return [names[first] for first in firsts.tolist()]
 
 
-def _numbered_afresh(samples: list[Sample], clues: list[_Clue]) -> bool:
+def _numbered_afresh(samples: list[Sample], clues: list[Clue]) -> bool:
     """Whether a number in two splits is two patients, because each split counts from the start.
 
     Then a held-out split has just the first of the training numbers, or the very same paths.
@@ -218,7 +107,7 @@ def _numbered_afresh(samples: list[Sample], clues: list[_Clue]) -> bool:
     paths = defaultdict(set)
     for sample, clue in zip(samples, clues, strict=True):
         patients[sample.split].add(clue.patient)
-        paths[sample.split].add((clue.patient, sample.label, *_own_parts(sample)))
+        paths[sample.split].add((clue.patient, sample.label, *own_parts(sample)))
     in_order = sorted(patients["train"], key=lambda patient: (len(patient), patient))
     for split in ("val", "test"):
         shared = patients[split] & patients["train"]
@@ -230,14 +119,6 @@ def _numbered_afresh(samples: list[Sample], clues: list[_Clue]) -> bool:
 
 
 def _suggest_subfolders(samples: list[Sample], progress: Progress) -> None:
-    folders = {(sample.split, sample.stratum, *_own_parts(sample)[:-1]) for sample in samples}
+    folders = {(sample.split, sample.stratum, *own_parts(sample)[:-1]) for sample in samples}
     if len(folders) > len({folder[:2] for folder in folders}):
         progress.note("The classes have subfolders. If each is a patient, give `group=` '[^/]+(?=/[^/]+$)'")
-
-
-def _own_parts(sample: Sample) -> list[str]:
-    """The folders and the stem of a sample's path, in lower case, without those of its class and split."""
-    *folders, base = sample.name.casefold().split("/")
-    label = folded(sample.label)
-    own = [folder for folder in folders if folder not in SPLIT_NAMES and folded(folder) != label]
-    return [*own, PICTURE_SUFFIX.sub("", base)]

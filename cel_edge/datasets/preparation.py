@@ -78,6 +78,7 @@ def prepare_training(
     found = survey(samples, read=read, threads=threads, progress=progress)
     if causes := [f"{sample.name} ({cause})" for sample, cause in found.unreadable]:
         progress.note(f"Left out {counted(len(causes), 'unreadable image')}: {listed(causes, 10)}")
+    _note_patients(found, progress)
     counts, left_out = audit(found, progress)
     rows = np.flatnonzero(~left_out & ~found.in_split("test"))
     if findings:
@@ -94,6 +95,17 @@ def prepare_training(
         rows = np.setdiff1d(rows, set_aside)
     held = splitter.validation(rows, progress)
     return TrainingSet(classes, found, rows[~held], rows[held], counts, findings, set_aside)
+
+
+def _note_patients(found: Survey, progress: Progress) -> None:
+    """The reader has said so already if paths or a sheet name the patients."""
+    if not found.names_patients and found.samples and not isinstance(found.samples[0].source, np.ndarray):
+        progress.note(
+            "No patients are known, so only copies of a picture are kept together. If a patient has several "
+            "images, name the patients with `group=` or in a sheet, or the figures will be too good"
+        )
+    elif found.names_patients and not any(sample.group for sample in found.samples):
+        progress.note(f"Patients come from DICOM tags, which name {len(np.unique(found.patients)):,}")
 
 
 def _may_train(sample: Sample) -> bool:

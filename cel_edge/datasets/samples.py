@@ -56,9 +56,3 @@ class Sample:
 
     def changed(self, cause: object) -> DataError:
         return DataError(f"{self.name}: changed while it was in use ({cause})")
-
-
-def DataOptions(group: str | None = None, **columns: str):  # type: ignore[no-untyped-def]
-    from .settings import DataSettings
-
-    return DataSettings(group=group, **columns)  # type: ignore[arg-type]

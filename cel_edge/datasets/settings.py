@@ -39,9 +39,5 @@ class DataSettings:
     threads: int | None = None
 
     @property
-    def data_options(self) -> "DataSettings":
-        return self
-
-    @property
     def read_options(self) -> ReadOptions:
         return ReadOptions(self.bits, self.crop)

@@ -34,6 +34,8 @@ def two_classes(template, patients=9):
         "Patient-{p:02}-{side}.png",
         "patient{p}img{i}.png",
         "patient-0ring{p:03}_{i}.png",
+        "patient-0right{p:03}_{i}.png",
+        "patient_{c}_{q}_{i}.png",
         "scan_subject_id_{p}_{n}.png",
         "subject 01-{p:03}_{side}.png",
         "sub-{p:02}/ses-{i}/t1.png",

@@ -199,6 +199,12 @@ def test_nothing_is_ok_before_tuning_and_the_intended_use_is_kept(write, folder)
     assert r"Adults' \*chests\*" in (folder / "README.md").read_text("utf-8")
 
 
+def test_keras_nearest_filter_reaches_the_member(write, folder):
+    import_networks([Network(write(shape=("N", 8, 8, 3)), **LOGITS | {"interpolation": "nearest"})], folder)
+    large = np.random.default_rng(2).integers(0, 256, (3, 40, 40, 3), np.uint8)
+    np.testing.assert_allclose(answers(folder, large), linear(large[:, 2::5, 2::5] / 255), atol=1e-5)
+
+
 def test_a_branch_keeps_the_weights_and_values_that_only_it_uses(write, folder):
     result = helper.make_tensor_value_info("product", TensorProto.FLOAT, None)
     branch = helper.make_graph([node("MatMul", ["flat", "matrix"], ["product"])], "branch", [], [result])
