@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from ..errors import DeviceError, ModelError
+from ..errors import DeviceError, ImageError, ModelError
 from ..inference.heatmaps import Heatmap
 from ..inference.queue import PredictionQueue, QueueClosedError, QueueFullError
 from ..results.overlays import jpeg_of, overlay_of
 from .metrics import Metrics
-from .replies import Refusal, bad_request, busy
+from .replies import Refusal, bad_request, busy, image_status
 from .settings import ServeSettings
 from .uploads import Uploads
 
@@ -86,7 +86,10 @@ class Desk:
         if heatmap is None:
             return None
         read = self.model.read_options(self._settings.read.bits, self._settings.read.crop)
-        picture = overlay_of(image, heatmap, read, frame=frame, size=_OVERLAY_SIZE)
+        try:
+            picture = overlay_of(image, heatmap, read, frame=frame, size=_OVERLAY_SIZE)
+        except ImageError as error:  # it is decoded again, larger, which may take more memory than there is
+            raise Refusal(image_status(error.cause), error.cause, str(error)) from None
         return "data:image/jpeg;base64," + base64.b64encode(jpeg_of(picture)).decode()
 
     def _submit(self, work: Callable[[], Result], size: int) -> Future[Result]:
