@@ -79,5 +79,5 @@ def _show(result: evaluation.Evaluation) -> None:
     show(*result.notes, tables.headline(result))
     for table in tables.outline(result):
         show("", table.title, *table.remarks)
-        show_table(table.header, ([str(cell) for cell in row] for row in table.rows))
+        show_table(table.header, ([str(cell) for cell in row] for row in table.rows), left=table.text)
     show("", *(f"{term:<11}{value}" for term, value in tables.trace(result)))

@@ -54,6 +54,8 @@ def area_change(before: Area, after: Area) -> Change:
     """The change in AUC on the same images, with DeLong's interval."""
     value = after.value - before.value
     half = Z * math.sqrt(variance(after.influence - before.influence, after.patients))
+    # Two perfect AUCs have no variance, yet one more patient could part them.
+    half = max(half, 1 / (after.trials + 2))
     return Change(before.value, after.value, max(value - half, -1.0), min(value + half, 1.0))
 
 

@@ -70,6 +70,11 @@ def test_single_images_get_fishers_exact_test(table):
     assert chance_of_so_few(marked, inside, np.arange(len(marked))) == pytest.approx(expected)
 
 
+def test_two_perfect_aucs_of_a_few_images_may_still_differ():
+    perfect = area(np.arange(10.0), np.arange(10) > 4, np.arange(10))
+    assert area_change(perfect, perfect).low < -0.1
+
+
 def test_one_unlucky_patient_is_no_evidence_against_a_subgroup():
     patients = np.r_[np.zeros(30, int), np.arange(1, 101)]
     marked = patients > 10
