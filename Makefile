@@ -45,5 +45,5 @@ bench: .venv/installed .venv-peers/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --editable ".[train,dicom,heic,xlsx,report,cluster,serve,dicom-node,watch,dev]"
+	.venv/bin/pip install --quiet --editable ".[train,dicom,heic,report,cluster,serve,dicom-node,watch,dev]"
 	touch $@

@@ -49,7 +49,7 @@ def with_self_test(model: Model, reference: Members | None = None, tolerance: fl
     )
 
 
-def run_self_test(model: Model, members: Members, provider: str = "") -> dict[str, float]:
+def run_self_test(model: Model, members: Members) -> dict[str, float]:
     """Each member's largest error as a share of its largest logit. Raises DeviceError if one is too large."""
     section = model.manifest.self_test
     if section is None:

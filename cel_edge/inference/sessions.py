@@ -18,16 +18,13 @@ from numpy.typing import NDArray
 
 from ..errors import DeviceError, ModelError
 from ..system.memory import release_freed_memory
-from . import providers
-from .providers import REFERENCE as REFERENCE
-from .providers import ProviderNotLoadedError
+from .providers import PROVIDERS, ProviderNotLoadedError
 
 # ONNX Runtime reads this when it is first imported, whoever imports it.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 Array = NDArray[Any]
 
-PROVIDERS = {device: row.name for device, row in providers.PROVIDERS.items()}
 # With this, ONNX Runtime 1.21 rounds an INT8 model's float layers to a full 8 bits, which saturate on AVX2.
 _UNWANTED = {"WeightBiasQuantization"}
 # The cause, amid the C++ signatures and build paths of an error from one of NVIDIA's libraries.
@@ -72,7 +69,7 @@ def folded(graph: bytes) -> bytes:
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
     with tempfile.TemporaryDirectory() as folder:
         options.optimized_model_filepath = str(Path(folder, "folded.onnx"))
-        ort.InferenceSession(graph, options, [providers.PROVIDERS["cpu"].name])
+        ort.InferenceSession(graph, options, [PROVIDERS["cpu"].name])
         return Path(options.optimized_model_filepath).read_bytes()
 
 
@@ -94,7 +91,7 @@ class Session:
     def __init__(self, graph: bytes, name: str, device: str = "cpu", threads: int = 1) -> None:
         self._graph = graph
         self.name = name
-        self._provider = providers.PROVIDERS[device]
+        self._provider = PROVIDERS[device]
         self._threads = threads
         # ONNX Runtime's sessions by the size of their batches. None is the size of one that takes any.
         self._opened: dict[int | None, Any] = {}
