@@ -10,7 +10,8 @@ from . import Survey, fingerprint
 
 def _outside_test(survey: Survey) -> tuple[str, Indices]:
     """The fingerprint of the images outside the test split, and their indices in an order that names lack."""
-    samples, digests = survey.samples, survey.digests
+    samples = survey.samples
+    digests = survey.digests
     order = sorted(
         (index for index, sample in enumerate(samples) if sample.split != "test"),
         key=lambda index: (digests[index], samples[index].label),

@@ -37,13 +37,15 @@ def read_idx(folder: Path) -> list[Sample]:
             [(kind, path)] = files.items()
             missing = "labels" if kind == "images" else "images"
             raise DataError(f"{path}: its file of {missing} is missing; put it in the same folder")
-        images, labels = _load(files["images"], 3), _load(files["labels"], 1)
+        images = _load(files["images"], 3)
+        labels = _load(files["labels"], 1)
         if len(images) != len(labels):
             raise DataError(
                 f"{files['labels']} has {len(labels):,} labels for {len(images):,} images; "
                 "take both files from the same set"
             )
-        names, split = _class_names(folder / "classes.txt", int(labels.max()) + 1), splits[part]
+        names = _class_names(folder / "classes.txt", int(labels.max()) + 1)
+        split = splits[part]
         samples += [
             Sample(f"{split or 'images'}/{number}", image, names[label], split)
             for number, (image, label) in enumerate(zip(images, labels, strict=True))
