@@ -16,7 +16,7 @@ from importlib.metadata import version
 from typing import Any
 
 from ..errors import CelEdgeError, DeviceError, ImageError, MissingExtraError, SettingError, needs_extra
-from ..images import Source, read_bytes
+from ..images import Crop, Source, read_bytes
 from ..inference.classifier import Classifier
 from ..inference.prediction import Prediction
 from ..model import Model
@@ -26,7 +26,7 @@ from ..system.gpu import Device
 try:
     import distributed
 except ImportError as missing:
-    raise MissingExtraError(needs_extra("--scheduler", "cluster")) from missing
+    raise MissingExtraError(needs_extra("`scheduler=`", "cluster")) from missing
 
 CONNECT_SECONDS = 10.0
 WORKER_SECONDS = 60.0  # how long a cluster may be without workers, as while it starts or replaces them
@@ -44,7 +44,9 @@ class _ModelPlugin(distributed.WorkerPlugin):
     """The scheduler gives a plugin to every worker, also to those that start later."""
 
     def __init__(self, model: Model, settings: dict[str, Any]) -> None:
-        self._model, self._settings, self._version = model, settings, version(_PACKAGE)
+        self._model = model
+        self._settings = settings
+        self._version = version(_PACKAGE)
         self._classifier: Classifier | None = None
 
     def classifier(self, worker: str) -> Classifier:
@@ -59,10 +61,11 @@ class _ModelPlugin(distributed.WorkerPlugin):
             return self._classifier
 
 
-def _classify(plugin: str, contents: Sequence[Source], reading: dict[str, Any]) -> list[Prediction]:
+def _classify(plugin: str, contents: Sequence[Source], reading: dict[str, Any]) -> list[list[Prediction]]:
+    """The predictions of each file."""
     worker: Any = distributed.get_worker()
     classifier: Classifier = worker.plugins[plugin].classifier(worker.address)
-    return list(classifier.predict_many(contents, **reading))
+    return [list(predictions) for predictions in classifier.predict_each(contents, **reading)]
 
 
 def _check_version(machine: str, found: object, wanted: str) -> None:
@@ -78,14 +81,15 @@ def _content(path: str) -> bytes:
         return b""  # keeps its place, and comes back as an error
 
 
-class Cluster(ExitStack):
+class Cluster:
     """A context in which every worker holds `classifier`'s model and settings, on its own `device`."""
 
     def __init__(self, address: str, classifier: Classifier, device: Device = "auto") -> None:
         if not address.strip():
-            raise SettingError("--scheduler needs an address, such as tcp://HOST:8786")
-        super().__init__()
-        self._address, self._local, self._device = address, classifier, device
+            raise SettingError("`scheduler=` needs an address, such as tcp://HOST:8786")
+        self._address = address
+        self._local = classifier
+        self._device = device
         self._plugin = f"{_PACKAGE}-{uuid.uuid4().hex}"
 
     def __enter__(self) -> "Cluster":
@@ -107,19 +111,33 @@ class Cluster(ExitStack):
                 settings["keep_unfamiliar"] = self._local.keep_unfamiliar
                 stack.callback(self._unload)
                 self._client.register_plugin(_ModelPlugin(self._local.model, settings), name=self._plugin)
-            self.push(stack.pop_all())
+            self._open = stack.pop_all()
         return self
 
-    def predict_many(self, paths: Iterable[str], **reading: Any) -> Generator[Prediction, None, None]:
-        """`Classifier.predict_many` for files: in order, lazily and in bounded memory."""
-        to_send, to_name = itertools.tee(paths)
-        for result, path in zip(self._results(map(_content, to_send), reading), to_name, strict=True):
-            if result.status == "error":  # the cause may be the worker's alone, such as a missing decoder
-                yield from self._local.predict_many([path], **reading)
-            else:
-                yield replace(result, path=path)
+    def __exit__(self, *exception: object) -> None:
+        self._open.close()
 
-    def _results(self, contents: Iterable[bytes], reading: dict[str, Any]) -> Iterator[Prediction]:
+    def predict_each(
+        self,
+        paths: Iterable[str],
+        *,
+        bits: int | None = None,
+        crop: Crop | None = None,
+        heatmap: bool = False,
+        uid: bool = False,
+    ) -> Generator[Iterable[Prediction], None, None]:
+        """`Classifier.predict_each` for files. One worker classifies all the frames of a file."""
+        reading: dict[str, Any] = {"bits": bits, "crop": crop, "heatmap": heatmap, "uid": uid}
+        to_send, to_name = itertools.tee(paths)
+        for results, path in zip(self._results(map(_content, to_send), reading), to_name, strict=True):
+            if (
+                results[-1].status == "error"
+            ):  # the cause may be the worker's alone, such as a missing decoder
+                yield from self._local.predict_each([path], **reading)
+            else:
+                yield [replace(result, path=path) for result in results]
+
+    def _results(self, contents: Iterable[bytes], reading: dict[str, Any]) -> Iterator[list[Prediction]]:
         pending: deque[tuple[Any, int]] = deque()
         for batch in batches(contents, _BATCH, self._threads):
             # Inside a task, and not scattered, the bytes stay with the scheduler and outlive a worker.
@@ -137,13 +155,13 @@ class Cluster(ExitStack):
         while pending:
             yield from self._wait(pending.popleft()[0])
 
-    def _wait(self, future: Any) -> list[Prediction]:
+    def _wait(self, future: Any) -> list[list[Prediction]]:
         with self._explained():
             while not future.done():
                 self._threads = self._count_threads()
                 with suppress(distributed.TimeoutError):
                     future.exception(timeout=_POLL_SECONDS)
-            results: list[Prediction] = future.result()
+            results: list[list[Prediction]] = future.result()
         return results
 
     def _count_threads(self) -> int:
@@ -156,7 +174,8 @@ class Cluster(ExitStack):
 
     def _check_versions(self) -> None:
         """With a function of the standard library, which runs even where cel-edge is missing."""
-        wanted, found = version(_PACKAGE), None
+        wanted = version(_PACKAGE)
+        found = None
         with suppress(ImportError):
             found = self._client.run_on_scheduler(version, _PACKAGE)
         _check_version("the scheduler", found, wanted)
@@ -174,9 +193,9 @@ class Cluster(ExitStack):
         try:
             yield
         except CelEdgeError as error:
-            raise type(error)(f"{self._address}: {error}") from error
+            raise type(error)(f"{self._address}: {error}", error.cause) from error
         except Exception as error:  # Dask passes on whatever a worker or a socket raised
             raise DeviceError(
                 f"{self._address}: the cluster failed ({type(error).__name__}: {error}); "
-                "mend it, and carry on with --resume"
+                "mend it, and carry on with `resume=`"
             ) from error

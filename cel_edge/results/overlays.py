@@ -1,20 +1,15 @@
-"""Lay heatmaps over their original images, as pixels or as files."""
+"""Lay a heatmap over its original image, and give classes names that can be drawn beside it."""
 
-import os
-import tempfile
 import unicodedata
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import closing
 
 import cv2
 
-from ..errors import OutputError, writing
-from ..images import Pixels, ReadOptions, Source, decode
-from ..images.finder import OVERLAY_SUFFIX
+from ..errors import ImageError
+from ..images import Pixels, ReadOptions, Source, frames
 from ..inference.heatmaps import Heatmap, overlay
-from ..model import sha256
 
-_NAME_BYTES = 150
 _LONGEST_NAME = 48
 
 
@@ -25,13 +20,24 @@ def overlay_of(
 
     `frame` is the prediction's, for a file of several frames. `size` reduces the picture, as for `decode`.
     """
-    return overlay(decode(source, size=size, options=read).pixels, heatmap)
+    return overlay(picture_of(source, read, frame, size), heatmap)
+
+
+def picture_of(source: Source, read: ReadOptions, frame: int | None, size: int | None = None) -> Pixels:
+    with closing(frames(source, size=size, options=read, start=frame or 0)) as pictures:
+        picture = next(pictures, None)
+    if picture is None:
+        raise ImageError("the file has lost frames since it was classified; try again")
+    return picture.pixels
 
 
 def jpeg_of(picture: Pixels) -> bytes:
     """An RGB picture as the content of a JPEG file."""
     bgr = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
-    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes()
+    encoded, content = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 90])
+    if not encoded:
+        raise ImageError("the image is too long for a JPEG overlay; crop it", "too_large")
+    return content.tobytes()
 
 
 def drawable_names(classes: Sequence[str]) -> dict[str, str]:
@@ -46,22 +52,3 @@ def drawable_names(classes: Sequence[str]) -> dict[str, str]:
     if len(set(names.values())) < len(classes):
         return {name: f"class {place}" for place, name in enumerate(classes, start=1)}
     return names
-
-
-def prepare_folder(folder: Path, may_replace: bool) -> None:
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    if not may_replace and any(folder.glob(f"*{OVERLAY_SUFFIX}")):
-        raise OutputError(f"{folder}: already holds heatmaps; name another folder, or pass `overwrite=`")
-
-
-def write_overlay(path: str, heatmap: Heatmap, folder: Path, read: ReadOptions) -> str:
-    """The new file: the image's name, then a hash of its path, so that equal names do not clash."""
-    source = Path(path)
-    stem = os.fsencode(source.stem)[:_NAME_BYTES].decode(errors="ignore").lstrip(".")
-    target = folder / f"{stem}-{sha256(os.fsencode(source.absolute()))[:12]}{OVERLAY_SUFFIX}"
-    content = jpeg_of(overlay_of(path, heatmap, read))
-    with writing(target):
-        target.write_bytes(content)
-    return str(target)

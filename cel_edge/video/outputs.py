@@ -1,41 +1,34 @@
 """Where a stream's rows and its drawn video go."""
 
-import sys
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-import cv2
-
-from ..errors import OutputError, SettingError, writing
-from ..images import Pixels
+from ..errors import OutputError, writing
 from ..results.guards import refuse_image_or_model
-from .sources import Frame, VideoSource, opencv_path
+from ..results.lines import AppendedFile, encode, print_line
+from ..system.files import check_output, locked
+from .recorder import check_video_name
+from .sources import VideoSource
 
-# The encoders that every OpenCV wheel has. H.264 is not among them.
-_CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
 
-
-def check_outputs(source: VideoSource, rows: Path | None, video: Path | None, overwrite: bool) -> None:
-    """Refuse outputs that cannot be written or would destroy something, and change no file."""
-    if video and video.suffix.lower() not in _CODECS:
-        raise SettingError(f"{video}: the video's name must end in {' or '.join(_CODECS)}")
-    if video and video.is_fifo():
-        raise OutputError(f"{video}: a video cannot be written to a pipe; name a file")
-    taken = [Path(source.name)] if source.kind == "file" else []
-    for path in filter(None, (rows, video)):
-        with writing(path):
-            if any(_same(path, other) for other in taken):
-                raise OutputError(f"{path}: is the source or the other output too; name another file")
+@contextmanager
+def claimed(source: VideoSource, rows: Path | None, video: Path | None, overwrite: bool) -> Iterator[None]:
+    """Refuse outputs that cannot be written or would destroy something, and keep other runs out of them."""
+    if video:
+        check_video_name(video)
+    taken = [Path(source.name)] if source.kind in ("file", "clip") else []
+    with ExitStack() as locks:
+        for path in filter(None, (rows, video)):
+            with writing(path):
+                if any(_same(path, other) for other in taken):
+                    raise OutputError(f"{path}: is the source or the other output too; name another file")
+            check_output(path, overwrite=True)  # before the lock, which would make the folder
+            locks.enter_context(locked(path))
             refuse_image_or_model(path)
-            if path.is_file() and not overwrite:
-                raise OutputError(f"{path}: already exists; name another file, or pass --overwrite")
-            if not path.exists():
-                tempfile.TemporaryFile(dir=next(filter(Path.exists, path.absolute().parents))).close()
-            elif not path.is_fifo():  # closing a pipe would send its reader away
-                path.open("ab").close()
-        taken.append(path)
+            check_output(path, overwrite=overwrite)
+            taken.append(path)
+        yield
 
 
 def _same(one: Path, other: Path) -> bool:
@@ -44,59 +37,9 @@ def _same(one: Path, other: Path) -> bool:
 
 @contextmanager
 def line_writer(path: Path | None) -> Iterator[Callable[[str], None]]:
-    """Writes to `path`, or else to standard output, and flushes each line."""
-    name, file = path or "standard output", sys.stdout
-    if path:
-        with writing(name):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            file = path.open("w", encoding="ascii", newline="")
-
-    def write(line: str) -> None:
-        with writing(name):
-            file.write(line)
-            file.flush()
-
-    try:
-        yield write
-    finally:
-        if path:
-            with writing(name):
-                file.close()
-
-
-@contextmanager
-def video_writer(path: Path, first: Frame) -> Iterator[Callable[[Pixels], None]]:
-    """Writes BGR frames at the size and rate of `first`. The video plays however the block is left."""
-    size, name, written = (first.pixels.shape[1], first.pixels.shape[0]), opencv_path(path), 0
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    codec = cv2.VideoWriter.fourcc(*_CODECS[path.suffix.lower()])
-    # MPEG-4 holds the rate as a fraction of 16-bit numbers.
-    writer = cv2.VideoWriter(
-        name, cv2.CAP_FFMPEG, codec, round(first.rate, 2 if first.rate < 600 else 0), size
-    )
-    if not writer.isOpened():
-        raise OutputError(f"{path}: OpenCV cannot write this video; check the disk, or try the other format")
-
-    def write(pixels: Pixels) -> None:
-        nonlocal written
-        # A stream may change its size, and OpenCV would skip such frames without a word.
-        writer.write(pixels if pixels.shape == first.pixels.shape else cv2.resize(pixels, size))
-        written += 1
-
-    try:
-        yield write
-    finally:
-        writer.release()
-        # OpenCV 4 does not report a write that failed.
-        if written and not _has_frame(name, written - 1):
-            raise OutputError(f"{path}: was not written to its end; check the space on the disk")
-
-
-def _has_frame(name: str, number: int) -> bool:
-    capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG)
-    try:
-        counted = capture.get(cv2.CAP_PROP_FRAME_COUNT) > number
-        return counted and capture.set(cv2.CAP_PROP_POS_FRAMES, number) and capture.grab()
-    finally:
-        capture.release()
+    """Writes each line at once, to `path` or else to standard output."""
+    if path is None:
+        yield print_line
+    else:
+        with closing(AppendedFile(path)) as file:
+            yield lambda line: file.append(encode(line))

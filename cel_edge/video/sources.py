@@ -1,5 +1,6 @@
 """What kind of source a name stands for, what to call it, and how OpenCV opens it."""
 
+import math
 import os
 import re
 from dataclasses import dataclass, field
@@ -10,9 +11,11 @@ import cv2
 
 from ..errors import DataError
 from ..images import Pixels
+from ..images.formats import identify
 from ..system.files import StrPath
 
-Kind = Literal["file", "pipe", "camera", "stream"]
+# A clip is an image file that may have several frames, such as DICOM or TIFF.
+Kind = Literal["file", "clip", "pipe", "camera", "stream"]
 
 _USUAL_RATE = 30.0  # frames a second, for a source that gives no believable rate
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
@@ -34,14 +37,25 @@ class VideoSource:
     target: int | str = field(repr=False)  # may hold a password
     backend: int
 
-    def open(self, threads: int, timeout: float | None = None) -> cv2.VideoCapture:
+    def open(self, threads: int, open_seconds: float = 0, read_seconds: float = 0) -> cv2.VideoCapture:
+        """FFmpeg gives up after these times, or after its own if they are 0."""
+        if self.backend == cv2.CAP_GSTREAMER and not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
+            raise DataError(
+                f"{self.name}: this OpenCV has no GStreamer, as no wheel from pip does; "
+                "give the camera's index or the stream's address, or install an OpenCV built with it",
+                "unsupported",
+            )
         settings = []
         if self.backend == cv2.CAP_FFMPEG:  # the others refuse to open with settings that they do not know
             settings = [cv2.CAP_PROP_N_THREADS, threads]
-            if timeout:
-                wait = round(1000 * timeout)
-                settings += [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, wait, cv2.CAP_PROP_READ_TIMEOUT_MSEC, wait]
-        capture = cv2.VideoCapture(self.target, self.backend, settings)
+            if open_seconds:
+                settings += [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, math.ceil(1000 * open_seconds)]
+            if read_seconds:
+                settings += [cv2.CAP_PROP_READ_TIMEOUT_MSEC, math.ceil(1000 * read_seconds)]
+        try:
+            capture = cv2.VideoCapture(self.target, self.backend, settings)
+        except cv2.error:  # its text may quote the address
+            raise self.unreadable() from None
         if not capture.isOpened():
             raise self.unreadable()
         return capture
@@ -68,7 +82,11 @@ def locate(source: int | StrPath) -> VideoSource:
         path = Path(text)
         if path.is_char_device():
             return VideoSource("camera", text, opencv_path(path), cv2.CAP_V4L2)
-        return VideoSource("pipe" if path.is_fifo() else "file", text, opencv_path(path), cv2.CAP_FFMPEG)
+        if path.is_fifo():
+            return VideoSource("pipe", text, opencv_path(path), cv2.CAP_FFMPEG)
+        if _is_image(text):
+            return VideoSource("clip", text, text, cv2.CAP_ANY)
+        return VideoSource("file", text, opencv_path(path), cv2.CAP_FFMPEG)
     if scheme := _SCHEME.match(text):
         # The path and the query go too, as cameras take passwords and keys there.
         host = _HOST.fullmatch(text, scheme.end())
@@ -77,8 +95,19 @@ def locate(source: int | StrPath) -> VideoSource:
         return VideoSource("stream", "GStreamer pipeline", _utf8(text), cv2.CAP_GSTREAMER)
     name = "the source" if re.search("[@?=]|:/", text) else text  # it may be a mistyped address
     raise DataError(
-        f"{name}: no such file; give a video file, a camera's index or an address like rtsp://..."
+        f"{name}: no such file; give a video file, a camera's index or an address like rtsp://...",
+        "not_found",
     )
+
+
+def _is_image(name: str) -> bool:
+    """FFmpeg would read one as a video, without the decoder's care for depth and damage."""
+    try:
+        with Path(name).open("rb") as file:
+            kind = identify(file.read(1024))
+    except OSError as error:
+        raise DataError(f"{name}: cannot be read ({error.strerror}); give a video file") from error
+    return kind is not None and Path(name).suffix.lower() not in (".mjpeg", ".mjpg")
 
 
 def opencv_path(path: Path) -> str:
@@ -93,5 +122,8 @@ def _utf8(text: str) -> str:
 
 
 def frame_rate(capture: cv2.VideoCapture) -> float:
-    rate = capture.get(cv2.CAP_PROP_FPS)
+    return believable(capture.get(cv2.CAP_PROP_FPS))
+
+
+def believable(rate: float) -> float:
     return rate if 0.01 <= rate <= 1000 else _USUAL_RATE

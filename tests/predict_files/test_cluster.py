@@ -1,20 +1,22 @@
 import json
 import logging
 import os
-import signal
 import socket
 import subprocess
 import sys
+import time
 
 import cv2
-import distributed
 import pytest
-from handmade import CONTRARY, PRIMARY, chances, graph, halves
+from clips import LEFT, RIGHT, write_clip
+from handmade import CONTRARY, PRIMARY, chances, graph, halves, write_findings
 
 from cel_edge import Classifier, DeviceError
 from cel_edge.model import read_model
-from cel_edge.predict_files import cluster
-from cel_edge.predict_files.cluster import Cluster
+
+distributed = pytest.importorskip("distributed", reason="needs the cluster extra")
+cluster = pytest.importorskip("cel_edge.predict_files.cluster")
+Cluster = cluster.Cluster
 
 
 def local_cluster(workers, **options):
@@ -63,7 +65,7 @@ def plain(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
-@pytest.mark.parametrize("options", [[], ["--full"], ["--alpha", 0.1, "--crop", "4,0,20,32", "--uid"]])
+@pytest.mark.parametrize("options", [[], ["--full"], ["--alpha", 0.1, "--crop", "4,0,20,32"]])
 def test_rows_are_those_of_a_local_run(handmade, scans, run, client, address, options):
     (scans / "050-cut.png").write_bytes((scans / "050.png").read_bytes()[:60])
     (scans / "060-empty.png").touch()
@@ -73,6 +75,21 @@ def test_rows_are_those_of_a_local_run(handmade, scans, run, client, address, op
     assert len(plain(remote.stdout)) == 123
     assert plain(remote.stdout) == rows(local.stdout)
     assert "cel-edge" not in str(client.run(lambda dask_worker: list(dask_worker.plugins)))
+
+
+@pytest.mark.parametrize("findings", [False, True])
+@pytest.mark.parametrize(("per", "count"), [([], 6), (["--per", "file"], 3), (["--per", "study"], 2)])
+def test_frames_exams_and_uids_are_those_of_a_local_run(
+    handmade, tmp_path, run, address, findings, per, count
+):
+    model = write_findings(tmp_path / "findings") if findings else handmade
+    write_clip(tmp_path / "in/a.dcm", [LEFT, RIGHT, LEFT], "1.2.3", SOPInstanceUID="1.2.3.1")
+    write_clip(tmp_path / "in/b.dcm", [RIGHT], "1.2.4", SOPInstanceUID="1.2.4.1")
+    write_clip(tmp_path / "in/c.dcm", [(0, 250), RIGHT], "1.2.4", SOPInstanceUID="1.2.4.2")
+    words = ["predict", model, tmp_path / "in", "--format", "jsonl", "--uid", *per]
+    remote = plain(run(*words, "--scheduler", address).stdout)
+    assert remote == rows(run(*words).stdout)
+    assert (len(remote), remote[0]["uid"]) == (count, "1.2.3.1")
 
 
 def test_a_worker_with_another_file_at_the_path_changes_nothing(
@@ -95,13 +112,11 @@ def test_a_run_is_resumed_with_or_without_the_cluster(
     handmade, scans, tmp_path, run, address, first_on_cluster
 ):
     output, remote = tmp_path / "rows.jsonl", ["--scheduler", address]
-    run("predict", handmade, scans, "-o", output, *remote * first_on_cluster)
-    whole = output.read_text()
-    output.write_text(whole[: len(whole) // 3])
-    assert (
-        run("predict", handmade, scans, "-o", output, "--resume", *remote * (not first_on_cluster)).exit_code
-        == 0
-    )
+    first, second = (remote, []) if first_on_cluster else ([], remote)
+    run("predict", handmade, scans, "-o", output, *first)
+    whole = output.read_bytes()
+    output.write_bytes(whole[: len(whole) // 3])
+    assert run("predict", handmade, scans, "-o", output, "--resume", *second).exit_code == 0
     assert plain(output.read_text()) == rows(whole)
 
 
@@ -110,7 +125,7 @@ def test_files_are_read_only_a_little_ahead(handmade, scans, address, monkeypatc
     monkeypatch.setattr(cluster, "_AHEAD_BYTES", most_bytes)
     paths = iter([str(scans / "000.png")] * 1000)
     with Cluster(address, Classifier.load(handmade)) as workers:
-        next(workers.predict_many(paths))
+        next(workers.predict_each(paths))
     assert 1000 - len(list(paths)) <= most_read
 
 
@@ -118,7 +133,7 @@ def test_a_worker_that_fails_the_self_test_gives_no_row(handmade, scans, address
     model = read_model(handmade)
     swapped = model.changed(model.manifest, {"primary.onnx": graph(CONTRARY, 8)})
     with Cluster(address, Classifier(swapped)) as workers, pytest.raises(DeviceError, match="self-test"):
-        next(workers.predict_many([str(scans / "000.png")]))
+        next(workers.predict_each([str(scans / "000.png")]))
 
 
 def test_another_version_on_a_worker_is_refused(handmade, scans, tmp_path, run, client, address):
@@ -134,19 +149,25 @@ def test_another_version_on_a_worker_is_refused(handmade, scans, tmp_path, run, 
     assert f"worker {worker} has cel-edge 0.0.1" in result.stderr
 
 
-def test_a_killed_worker_loses_and_doubles_no_row(handmade, scans, client, address):
-    classifier, paths = Classifier.load(handmade), sorted(map(str, scans.iterdir())) * 3
-    victim = min(client.run(os.getpid).values())
+def test_a_worker_that_dies_with_a_batch_loses_and_doubles_no_row(handmade, scans, client, address, tmp_path):
+    classifier, paths = Classifier.load(handmade), sorted(map(str, scans.iterdir())) * 2
+    victim, last_words = min(client.nthreads()), tmp_path / "died"
 
-    def paths_and_a_death():
-        yield from paths[:100]
-        os.kill(victim, signal.SIGKILL)
-        yield from paths[100:]
+    def die_in_the_next_batch():
+        def die(self, contents, **_):
+            last_words.write_text(str(len(contents)))
+            os._exit(1)
+
+        Classifier.predict_each = die
 
     with Cluster(address, classifier) as workers:
-        results = list(workers.predict_many(paths_and_a_death()))
-        client.wait_for_workers(2)
-        assert victim not in client.run(os.getpid).values()
+        client.run(die_in_the_next_batch, workers=[victim])
+        results = [result for (result,) in workers.predict_each(paths)]
+        assert int(last_words.read_text()) > 0
+        deadline = time.monotonic() + 120
+        while len(set(client.nthreads()) - {victim}) < 2 and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert len(set(client.nthreads()) - {victim}) == 2
         # The worker that takes its place has the model too.
         assert all(client.run(lambda dask_worker: "cel-edge" in str(list(dask_worker.plugins))).values())
     expected = list(classifier.predict_many(paths))

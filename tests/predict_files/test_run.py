@@ -5,17 +5,17 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import cv2
 import pytest
 from handmade import halves, write_handmade
 
 from cel_edge import Classifier
-from cel_edge.inference import classifier
+from cel_edge.inference import request
 from cel_edge.predict_files import predict_files
 
 COMMAND = [sys.executable, "-m", "cel_edge", "predict"]
-posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, devices and file names")
 
 
 def png(left, right):
@@ -64,7 +64,7 @@ def test_no_images_is_status_2_and_touches_no_output(handmade, tmp_path, run):
     assert (result.exit_code, (tmp_path / "out").read_text()) == (2, "mine")
 
 
-@posix
+@pytest.mark.posix
 def test_names_stay_text(tmp_path, run, monkeypatch):
     model = write_handmade(tmp_path / "model", classes=("=1+1", "\x1b[31m[red]"))
     names = ["@SUM(1).png", "a\x1b[2J\n\u202e.png", os.fsdecode(b"\xff.png"), "耳.png"]
@@ -90,18 +90,40 @@ def test_someone_elses_file_is_not_touched(handmade, scans, tmp_path, run, optio
 
 
 @pytest.mark.parametrize(
-    "output",
+    ("output", "message"),
     [
-        "scans",
-        "scans/00.png/out",
-        pytest.param("/dev/full", marks=pytest.mark.skipif(sys.platform != "linux", reason="Linux only")),
+        ("scans", "is a folder"),
+        (".", "is a folder"),
+        ("scans/00.png/out", "cannot be written"),
+        pytest.param("/dev/full", "cannot be written", marks=pytest.mark.posix),
+        ("rows.json", "name a .csv file, or a .jsonl"),
+        ("rows.PDF", "not written as .pdf"),
+        ("rows.xlsx", "workbooks are not written"),
     ],
 )
-def test_an_unwritable_output_fails_before_the_work(handmade, scans, tmp_path, run, monkeypatch, output):
-    monkeypatch.setattr(classifier, "decode", lambda *_, **__: pytest.fail("an image was read"))
-    result = run("predict", handmade, scans, "-o", tmp_path / output)
+def test_an_unwritable_output_fails_before_the_work(
+    handmade, scans, tmp_path, run, monkeypatch, output, message
+):
+    monkeypatch.setattr(request, "frames", lambda *_, **__: pytest.fail("an image was read"))
+    monkeypatch.chdir(tmp_path)
+    result = run("predict", handmade, scans, "-o", output)
     assert result.exit_code == 2
-    assert "cannot be written" in result.stderr
+    assert message in result.stderr
+
+
+@pytest.mark.posix
+def test_a_full_disk_leaves_whole_rows_that_are_resumed(handmade, scans, tmp_path, run):
+    resource, output = pytest.importorskip("resource"), tmp_path / "out.jsonl"
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        assert run("predict", handmade, scans, "-o", output).exit_code == 2
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert 0 < len([json.loads(line) for line in output.read_bytes().splitlines()]) < 12
+    run("predict", handmade, scans, "-o", output, "--resume")
+    paths = [json.loads(line)["path"] for line in output.read_bytes().splitlines()]
+    assert paths == sorted(map(str, scans.iterdir()))
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
@@ -116,10 +138,8 @@ def test_resume_from_any_point_loses_doubles_and_recomputes_no_row(
     monkeypatch.setattr(loaded.members, "batch", 1)  # a batch's size can move the last digits
     counts = predict_files(loaded, [scans], output)
     whole, records = output.read_bytes(), journal.read_bytes()
-    read, real = [], classifier.decode
-    monkeypatch.setattr(
-        classifier, "decode", lambda path, **options: read.append(path) or real(path, **options)
-    )
+    read, real = [], request.frames
+    monkeypatch.setattr(request, "frames", lambda path, **options: read.append(path) or real(path, **options))
     for cut in [*range(0, len(whole), 53), whole.index(b"\n") + 1, len(whole) - 1, len(whole)]:
         done = max(0, whole[:cut].count(b"\n") - name.endswith("csv"))
         for ahead in (0, 5, 17):  # how much of the next row's record had been written
@@ -131,7 +151,7 @@ def test_resume_from_any_point_loses_doubles_and_recomputes_no_row(
 
 
 @pytest.mark.parametrize(
-    "change", ["--full", "--format=table", "--crop=square", "model", "edit", "add", "remove"]
+    "change", ["--full", "--format=table", "--crop=square", "--per=file", "model", "edit", "add", "remove"]
 )
 def test_resume_refuses_a_changed_run(handmade, scans, tmp_path, run, change):
     output = tmp_path / "out.csv"
@@ -143,12 +163,13 @@ def test_resume_refuses_a_changed_run(handmade, scans, tmp_path, run, change):
         (scans / "11.png").unlink()
     elif change in ("edit", "add"):
         (scans / ("03.png" if change == "edit" else "03b.png")).write_bytes(png(1, 2))
-    result = run("predict", handmade, scans, "-o", output, "--resume", *[change] * change.startswith("--"))
+    options = [change] if change.startswith("--") else []
+    result = run("predict", handmade, scans, "-o", output, "--resume", *options)
     assert (result.exit_code, output.read_bytes()) == (2, before)
     assert "have changed" in result.stderr
 
 
-@posix
+@pytest.mark.posix
 @pytest.mark.parametrize(("how", "status"), [("SIGKILL", -9), ("SIGINT", 130)])
 def test_a_killed_process_is_resumed(handmade, scans, tmp_path, run, how, status):
     listing, output = f"{scans / '00.png'}\n{scans / '11.png'}\n" * 300, tmp_path / "out.jsonl"
@@ -161,20 +182,19 @@ def test_a_killed_process_is_resumed(handmade, scans, tmp_path, run, how, status
     )
     process.stdin.write(listing[: len(listing) * 2 // 3])  # the rest never comes, so the run cannot finish
     process.stdin.flush()
-    while process.poll() is None and not (output.exists() and output.stat().st_size):
-        pass
+    deadline = time.monotonic() + 120
+    while time.monotonic() < deadline and not (output.exists() and output.stat().st_size):
+        time.sleep(0.001)
     process.send_signal(getattr(signal, how))
-    assert process.wait() == status
+    assert process.wait(120) == status
     assert "Traceback" not in process.communicate()[1]
     assert run("predict", handmade, "-", "-o", output, "--resume", input=listing).exit_code == 0
     assert [json.loads(line)["label"] for line in output.read_text().splitlines()] == ["right", "left"] * 300
 
 
-@posix
 def test_a_reader_that_leaves_ends_the_run_quietly(handmade, scans):
-    process = subprocess.Popen(
-        [*COMMAND, handmade, *[scans] * 300], stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    )
+    words = [*COMMAND, handmade, *["scans"] * 300]
+    process = subprocess.Popen(words, cwd=scans.parent, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     process.stdout.readline()
     process.stdout.close()
     assert (process.stderr.read(), process.wait()) == (b"", 141)
@@ -196,15 +216,15 @@ def test_a_mistyped_input_replaces_no_results_but_is_a_row_among_others(handmade
     assert [row.split()[0] for row in rows] == ["status", "error", "ok"]
 
 
-def test_resume_keeps_a_line_that_the_user_added(handmade, scans, tmp_path, run):
-    output = tmp_path / "out.csv"
+@pytest.mark.parametrize("name", ["out.csv", "out.txt"])
+def test_resume_keeps_a_line_that_the_user_added(handmade, scans, tmp_path, run, name):
+    output = tmp_path / name
     run("predict", handmade, scans, "-o", output)
-    output.write_text(output.read_text() + "checked on Monday\n")
+    output.write_bytes(output.read_bytes() + b"checked on Monday\n")
     assert "edited" in run("predict", handmade, scans, "-o", output, "--resume").stderr
     assert output.read_text().endswith("Monday\n")
 
 
-@posix
 def test_a_second_run_on_the_same_file_is_refused(handmade, scans, tmp_path, run):
     output, second = tmp_path / "out.csv", []
 

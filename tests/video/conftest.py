@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import cv2
 import pytest
 
@@ -32,6 +34,24 @@ def play():
         capture, frames = cv2.VideoCapture(str(path)), []
         while (result := capture.read())[0]:
             frames.append(result[1])
+        capture.release()
         return frames
 
     return read
+
+
+@pytest.fixture
+def small_disk():
+    """A context in which no file can outgrow a size."""
+    resource = pytest.importorskip("resource")
+
+    @contextmanager
+    def limited(size):
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    return limited

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from cel_edge import Prediction
+from cel_edge.inference.prediction import Finding
 from cel_edge.inference.steadier import Steady
 from cel_edge.results.overlays import drawable_names
 from cel_edge.video.drawing import caption, draw
@@ -30,7 +31,37 @@ def test_classes_are_drawn_under_different_plain_names(classes, expected):
 
 def test_only_a_sure_label_is_captioned_as_one():
     captions = [caption(steady(*case), NAMES) for case in [("ok",), ("uncertain",), ("unfamiliar", None)]]
-    assert captions == ["wax 0.90", "uncertain (wax?)", "unfamiliar"]
+    assert captions == [[("wax 0.90", True)], [("uncertain (wax?)", False)], [("unfamiliar", False)]]
+
+
+def with_findings(status, a, b):
+    findings = {
+        "a": Finding(*a, np.array([[0.1, 1]], np.float32)),
+        "b": Finding(*b, np.ones((1, 2), np.float32)),
+    }
+    return Steady(
+        status, None, None, Prediction(path=None, status=status, model="", findings=findings), findings
+    )
+
+
+@pytest.mark.parametrize(
+    ("status", "a", "b", "lines"),
+    [
+        ("ok", ("ok", False, 0.1), ("ok", False, 0.1), [("no finding", True)]),
+        ("uncertain", ("uncertain", False, 0.4), ("ok", False, 0.1), [("uncertain", False)]),
+        (
+            "uncertain",
+            ("ok", True, 0.9),
+            ("uncertain", True, 0.6),
+            [("uncertain", False), ("wax 0.90", True), ("(normal?)", False)],
+        ),
+    ],
+)
+def test_findings_are_captioned_one_by_one_over_the_likeliest_ones_heatmap(status, a, b, lines):
+    pixels = np.zeros((360, 640, 3), np.uint8)
+    draw(pixels, with_findings(status, a, b), NAMES, None)
+    assert caption(with_findings(status, a, b), NAMES) == lines
+    assert (pixels[200, 0, 0] > pixels[200, 0, 2]) == a[1]  # blue, where the other map is red
 
 
 @pytest.mark.parametrize(("crop", "left", "right"), [((300, 0, 200, 360), 300, 500), ("square", 140, 500)])

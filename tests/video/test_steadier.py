@@ -1,5 +1,5 @@
 import pytest
-from handmade import PRIMARY, chances, halves, write_handmade
+from handmade import PRIMARY, chances, halves, write_findings, write_handmade
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -90,6 +90,18 @@ def test_an_app_pushes_its_own_frames(classifier):
     assert steady.confidence == pytest.approx(chances(PRIMARY, 200, 40)[0], abs=1e-5)
     steadier.reset()
     assert steadier.push(halves(90, 110), 12.1).label == "right"
+
+
+def test_each_finding_is_steadied_alone(tmp_path):
+    steadier = Steadier(Classifier.load(write_findings(tmp_path / "findings")), window=5)
+    steady = [steadier.push(halves(255, right), time) for time, right in enumerate([0, 0, 0, 255, 0])]
+    assert [each.status for each in steady] == ["ok", "ok", "ok", "uncertain", "ok"]
+    assert [(each.status, each.present) for each in steady[3].findings.values()] == [
+        ("ok", True),
+        ("uncertain", False),
+    ]
+    assert steady[3].findings["right"].probability == steady[3].prediction.findings["right"].probability
+    assert steady[3].label is None
 
 
 @pytest.mark.parametrize(("window", "time"), [(-1, 0), (float("nan"), 0), (1, float("nan"))])

@@ -1,14 +1,19 @@
+import csv
 import json
+import signal
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
-from handmade import PRIMARY, chances, halves
+from clips import write_clip
+from handmade import PRIMARY, chances, halves, write_findings
 from samples import picture
 
 from cel_edge import Classifier, OutputError, Steadier
-from cel_edge.results.rows import FIELDS
+from cel_edge.inference.prediction import FIELDS
+from cel_edge.results.advice import Advice
+from cel_edge.system.files import locked
 from cel_edge.video import stream_video
 
 LEFT, RIGHT = halves(200, 40), halves(40, 200)
@@ -18,12 +23,14 @@ def rows_of(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
-@pytest.mark.parametrize("name", ["in.avi", "in.mp4", "né:w.mkv"])
+@pytest.mark.parametrize("name", ["in.avi", "in.mp4", pytest.param("né:w.mkv", marks=pytest.mark.posix)])
 def test_a_file_gives_every_frame_in_order(run, handmade, film, name):
     path = film([LEFT] * 10 + [RIGHT] * 10, name)
     result = run("stream", handmade, path, "--window", 0.45, "--threads", 2)
     rows = rows_of(result.stdout)
-    assert (result.exit_code, result.stderr) == (0, "20 frames: 20 ok\n")
+    exam, counts = result.stderr.splitlines()
+    assert (result.exit_code, counts) == (0, "20 frames: 20 ok")
+    assert exam.startswith("Whole exam: uncertain, ")
     assert tuple(rows[0])[: len(FIELDS)] == FIELDS
     assert [(r["path"], r["frame"], r["time"], r["dropped"]) for r in rows] == [
         (str(path), n, n / 10, 0) for n in range(20)
@@ -118,9 +125,11 @@ def test_ctrl_c_leaves_whole_rows_and_a_video_that_plays(
         ("in.avi -o old.jsonl", "already exists"),
         ("in.avi -o new.jsonl --video old.mp4", "already exists"),
         ("in.avi --video ./in.avi --overwrite", "is the source"),
-        ("in.avi -o new.mp4 --video new.mp4", "the other output"),
+        ("in.avi -o new.mp4 --video new.mp4", "not written as .mp4"),
+        ("in.avi -o in.avi --overwrite", "not written as .avi"),
+        ("in.avi -o new.json", "or a .jsonl file"),
         ("in.avi -o old.jsonl/new --video old.mp4 --overwrite", "cannot be written"),
-        ("in.avi -o . --video old.mp4 --overwrite", "cannot be written"),
+        ("in.avi -o . --video old.mp4 --overwrite", "is a folder"),
         ("in.avi --video new.gif", "must end in"),
         ("in.avi -o old.jsonl --overwrite --crop 0,0,99,99", "outside the 32×32"),
         ("old.mp4 -o old.jsonl --overwrite", "gives no frames"),
@@ -151,14 +160,64 @@ def test_overwrite_replaces_both_outputs(classifier, film, play, tmp_path):
     assert len(rows_of(rows.read_text())) == len(play(video)) == 1
 
 
-@pytest.mark.parametrize("name", ["out.mp4", "out.avi"])
-def test_a_video_that_outgrows_the_disk_is_an_error(classifier, film, tmp_path, name):
-    resource = pytest.importorskip("resource")
-    path = film(list(np.random.default_rng(0).integers(0, 256, (40, 256, 256), np.uint8)))
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, limits[1]))
-    try:
-        with pytest.raises(OutputError, match="not written to its end"):
-            stream_video(classifier, path, tmp_path / "rows.jsonl", video=tmp_path / name)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+@pytest.mark.posix
+def test_a_full_disk_leaves_whole_rows(classifier, film, tmp_path, small_disk):
+    path, rows = film([LEFT] * 20), tmp_path / "rows.jsonl"
+    with small_disk(2000), pytest.raises(OutputError, match="cannot be written"):
+        stream_video(classifier, path, rows)
+    assert 0 < len(rows_of(rows.read_text())) < 20
+
+
+def test_a_second_run_on_the_same_output_is_refused(run, handmade, film, tmp_path):
+    with locked(tmp_path / "out.mp4"):
+        assert "another run" in run("stream", handmade, film([LEFT]), "--video", tmp_path / "out.mp4").stderr
+
+
+def test_a_name_that_ends_in_csv_gets_csv(run, film, tmp_path):
+    model, path = write_findings(tmp_path / "findings"), film([halves(255, 0)] * 3 + [halves(255, 255)])
+    result = run("stream", model, path, "-o", tmp_path / "rows.csv", "--video", tmp_path / "out.avi")
+    *_, last = csv.DictReader((tmp_path / "rows.csv").read_text().splitlines())
+    names = (
+        "frame",
+        "time",
+        "present(right)",
+        "steady_present(right)",
+        "steady_status(left)",
+        "steady_status",
+    )
+    assert [last[name] for name in names] == ["3", "0.3", "1", "0", "ok", "uncertain"]
+    assert "Whole exam: uncertain, left 0.98; uncertain: right 0.98 (4 frames" in result.stderr
+
+
+def test_a_dicom_clip_is_a_video_with_the_answers_that_predict_gives(run, handmade, play, tmp_path):
+    clip = write_clip(tmp_path / "IM1", [(200, 40), (250, 0), (190, 60)], FrameTime=50)
+    result = run("stream", handmade, clip, "--video", tmp_path / "out.mp4")
+    rows, listed = rows_of(result.stdout), rows_of(run("predict", handmade, clip, "--format", "jsonl").stdout)
+    assert [row["time"] for row in rows] == [0, 0.05, 0.1]
+    assert [{name: row[name] for name in listed[0]} for row in rows] == listed
+    assert [frame[-1, 0, 0] for frame in play(tmp_path / "out.mp4")] == pytest.approx([200, 250, 190], abs=8)
+    assert "Whole exam: ok, left 0.99 (3 frames, best: frame 1)" in result.stderr
+    whole = run("predict", handmade, clip, "--per", "file", "--format", "jsonl").stdout
+    assert rows_of(run("stream", handmade, clip, "--per", "file").stdout) == rows_of(whole)
+
+
+@pytest.mark.parametrize("ending", ["cut off", "stopped"])
+def test_a_file_that_is_not_read_to_its_end_gives_no_answer_for_the_exam(
+    run, handmade, film, monkeypatch, ending
+):
+    path = film([LEFT] * 40)
+    if ending == "cut off":
+        path.write_bytes(path.read_bytes()[:-3000])
+    else:
+        monkeypatch.setattr(Advice, "add", lambda *_: signal.default_int_handler(signal.SIGINT, None))
+    result = run("stream", handmade, path, "--per", "file")
+    assert [(row["status"], row["label"]) for row in rows_of(result.stdout)] == [("error", None)]
+    assert "Whole exam" not in result.stderr
+
+
+def test_wide_frames_that_are_unfamiliar_have_drifted_and_are_sent_to_crop(run, film):
+    noise = np.random.default_rng(0).integers(0, 256, (8, 28, 56), np.uint8)
+    result = run("stream", "fashion-mnist", film(list(noise)), "--per", "file")
+    assert (result.exit_code, rows_of(result.stdout)[0]["status"]) == (0, "unfamiliar")
+    assert "Drift: " in result.stderr
+    assert "--crop" in result.stderr
