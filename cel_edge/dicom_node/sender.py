@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pydicom import dcmread
-from pydicom.errors import InvalidDicomError
 from pydicom.uid import (
     ComprehensiveSRStorage,
     ExplicitVRLittleEndian,
@@ -131,7 +130,7 @@ def _store(association: Association, path: Path) -> str | None:
             return None  # deleting a result is the way to give it up
         except RuntimeError:
             return "the connection ended"
-        except (OSError, EOFError, AttributeError, ValueError, InvalidDicomError):
+        except Exception:  # pydicom raises every type on a file that the disk has damaged
             return f"{path} cannot be read"
     if "Status" not in answer:
         return "the connection ended"

@@ -48,6 +48,18 @@ def test_a_result_that_the_archive_refuses_is_kept_and_holds_up_no_other(node, a
     assert [each.InstanceNumber for each in archive.objects] == [2, 1]
 
 
+def test_a_damaged_result_holds_up_no_other_and_can_be_given_up(node, archive, spool):
+    with open_spool(spool, 1 << 20) as made:
+        made.add_results(RESULT_KEY, {"report.dcm": b"junk"})
+    (damaged,) = files_in(spool)
+    with node() as running:
+        store(running.port, image())
+        archive.wait_for(1)
+        assert running.notes.count_of(f"{damaged} cannot be read") == 1
+        damaged.unlink()
+        eventually(lambda: not damaged.parent.exists())
+
+
 def test_an_archive_that_takes_no_reports_is_named_as_such(node, archive, spool):
     archive.stop()
     archive.start([uid.SecondaryCaptureImageStorage])
