@@ -18,6 +18,7 @@ _COMMANDS = {
     "predict": "cel_edge.cli.predict:predict",
     "stream": "cel_edge.cli.stream:stream",
     "serve": "cel_edge.cli.serve:serve",
+    "dicom-node": "cel_edge.cli.dicom_node:dicom_node",
     "inspect": "cel_edge.cli.inspect:inspect",
     "evaluate": "cel_edge.cli.evaluate:evaluate",
     "benchmark": "cel_edge.cli.benchmark:benchmark",

@@ -30,6 +30,13 @@ def numbers(text: str) -> tuple[float, ...]:
         raise click.BadParameter(f"{text!r} is not a list of numbers with commas between them") from None
 
 
+def rate(text: str) -> float:
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a rate such as 0.95 or 95%") from None
+
+
 def _crop(text: str) -> Crop:
     if text.lower() == "square":
         return "square"

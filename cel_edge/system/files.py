@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, BinaryIO
+from typing import BinaryIO
 
 from ..errors import OutputError, writing
 
@@ -186,16 +186,3 @@ def _beside(path: Path, suffix: str) -> Path:
 
 def _partial_file(folder: Path) -> Path:
     return folder / f".{os.urandom(8).hex()}{PARTIAL}"
-
-
-def lock(file: IO[Any], name: Path) -> None:
-    """Keep other runs out until `file` is closed, or this process dies. Windows has no such lock."""
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise OutputError(
-                f"{name}: another run is writing it; wait for that, or name another output"
-            ) from None
