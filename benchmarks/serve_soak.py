@@ -31,7 +31,7 @@ def bad_requests(png: bytes, jpeg: bytes) -> list[tuple[bytes, int]]:
         (request(b""), 422),
         (request(png[: len(png) // 2]), 422),
         (form_request(jpeg[: len(jpeg) // 2]), 422),
-        (request(bytes(128) + b"DICM" + png), 422),
+        (request(bytes(128) + b"DICM" + png), 415),  # DICOM with no image in it
         (request(png, "multipart/form-data; boundary=absent"), 400),
         (request(png).replace(b"/predict", b"/predict?heatmap=maybe", 1), 400),
         (request(png).replace(b"/predict", b"/v2/models/absent/infer", 1), 404),
