@@ -52,7 +52,7 @@ def run(
                 gc.collect()  # Windows cannot remove a cache that is still mapped
                 workspace.remove(job.record.run)
         summary = ranks.gather(summary)[0]
-    assert summary
+    assert summary is not None
     return summary
 
 

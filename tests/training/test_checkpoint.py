@@ -61,10 +61,12 @@ def test_the_primary_is_the_users_network_unchanged(own, tmp_path, run):
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"classes": sorted(ORDER)}, "order of --classes"),
+        ({"classes": sorted(ORDER)}, "order of `classes=`"),
         ({"classes": ORDER[:2]}, "name each of"),
         ({"classes": None}, "go together"),
         ({"backbone": "test_efficientnet"}, "is not a test_efficientnet"),
+        ({"backbone": "small-cnn"}, "use `start_from=`"),
+        ({"test_share": 0.2}, "may have trained on"),
         ({"primary": __file__}, "not a timm checkpoint"),
     ],
 )

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import onnx
 import pytest
@@ -9,11 +7,11 @@ from cel_edge import Classifier
 from cel_edge.inference.members import Members
 from cel_edge.model.manifest import PixelInput
 from cel_edge.progress import LOGGED
-from cel_edge.training.export.assemble import assemble
+from cel_edge.training.export.assemble import assemble, uncalibrated_model
 from cel_edge.training.loop.fit import Fitted
 from cel_edge.training.networks.backbones import build_network
 from cel_edge.training.networks.trunk import find_trunk
-from cel_edge.training.plan import Schedule
+from cel_edge.training.plan import NetworkPlan
 
 
 def exported(backbone, spec, pixels):
@@ -21,14 +19,14 @@ def exported(backbone, spec, pixels):
     network = build_network(backbone, "random", 3, spec)
     for _ in range(10):  # gives batch normalisation real statistics
         network.train()(torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255)
-    trainer = SimpleNamespace(
-        validation=np.arange(4),
-        plan=SimpleNamespace(weights=None),
-        progress=LOGGED,
-        feed=SimpleNamespace(cache={spec: pixels}, trunk=find_trunk(network, spec)),
+    plan = NetworkPlan(
+        backbone=backbone, start="random", input=spec, epochs=1, learning_rate=0, batch=2, augment="none"
     )
-    member = Fitted(network, Schedule(spec, 1, 0.0, 1, "none"), None)
-    return network.eval(), assemble(trainer, [member], ("a", "b", "c"), None)
+    files = assemble(
+        [Fitted(network, plan, None)], [1.0], find_trunk(network, spec), lambda _: pixels[:4], LOGGED
+    )
+    model = uncalibrated_model(files, ("a", "b", "c"), findings=False, trim_borders=False, training=None)
+    return network.eval(), model
 
 
 @pytest.mark.parametrize("backbone", ["small-cnn", "mobilenetv4_conv_small", "test_convnext"])
@@ -43,7 +41,7 @@ def test_logits_and_heatmaps_are_pytorchs(backbone):
     for label in range(3):
         (gradient,) = torch.autograd.grad(logits[:, label].sum(), last_map, retain_graph=True)
         expected = (gradient * last_map).sum(dim=1).detach().numpy()
-        heatmap = members.heatmap(0, outputs["map"][2], label)
+        heatmap = members.heatmap(0, outputs["map"][2], np.eye(3, dtype=np.float32)[label])
         np.testing.assert_allclose(heatmap, expected[2], atol=np.abs(expected).max() / 1000)
 
 

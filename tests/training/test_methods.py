@@ -7,11 +7,11 @@ import pytest
 import timm
 import torch
 from safetensors.torch import save_file
-from samples import write_set
 
 from cel_edge import Classifier, find_images
 from cel_edge.model import read_model
-from cel_edge.training import job, train
+from cel_edge.training import run as running
+from cel_edge.training import train
 from cel_edge.training.loop import fit
 from cel_edge.training.loop.workspace import Workspace
 from cel_edge.training.plan import Plan
@@ -19,11 +19,6 @@ from cel_edge.training.publish import calibrate
 from cel_edge.tuning import tune
 
 QUICK = {"epochs": 2, "device": "cpu", "threads": 1}
-
-
-@pytest.fixture(scope="module")
-def small_set(tmp_path_factory):
-    return write_set(tmp_path_factory.mktemp("small-set"), 28, size=16, noise=8)
 
 
 @pytest.fixture(scope="module")
@@ -41,10 +36,11 @@ class Trained(Exception):
 def networks(data, folder, monkeypatch, **settings):
     """The starting state and each member's, without the export."""
 
-    def stop(self, trainer, members, *_):
-        raise Trained([each.state_dict() for each in (trainer.start(0), *(m.network for m in members))])
+    def stop(_job, trained, *_):
+        every = (trained.trainer.start(0), *(member.network for member in trained.networks))
+        raise Trained([each.state_dict() for each in every])
 
-    monkeypatch.setattr(job.Job, "publish", stop)
+    monkeypatch.setattr(running, "publish", stop)
     with pytest.raises(Trained) as raised:
         train(data, folder, **settings)
     return raised.value.args[0]

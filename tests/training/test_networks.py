@@ -26,7 +26,7 @@ def test_pretrained_weights_come_from_a_local_file_and_serve_grey_images(tmp_pat
         ("resnet81", None, 64, "did you mean"),
         ("resnet18.nonsense", None, 64, "nonsense"),
         ("test_resnet", __file__, 64, "cannot load"),
-        ("inception_v3", "random", 16, "try --size 299"),
+        ("inception_v3", "random", 16, "try `size=` 299"),
     ],
 )
 def test_refusals(name, weights, size, cause):
@@ -56,8 +56,8 @@ def test_features_are_cached_only_for_a_tail_that_can_take_them(name, alone):
     assert tail_runs_alone(network, find_trunk(network, spec), spec) == alone
 
 
-@pytest.mark.parametrize("gentle", [True, False])
-def test_only_a_gentle_network_has_dropout(gentle):
-    network = build_network("test_resnet", "random", 2, PixelInput(size=32, channels=1), gentle).train()
+@pytest.mark.parametrize("dropout", [0.2, None])
+def test_dropout_is_there_only_if_asked_for(dropout):
+    network = build_network("test_resnet", "random", 2, PixelInput(size=32, channels=1), dropout).train()
     images = torch.rand(4, 1, 32, 32)
-    assert torch.equal(network(images), network(images)) != gentle
+    assert torch.equal(network(images), network(images)) == (dropout is None)

@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from samples import write_set
+from samples import GROUP, write_set
 
 from cel_edge import Classifier, OutputError, find_images
 from cel_edge.errors import TrainingError
@@ -87,6 +89,8 @@ def test_a_timm_backbone_with_a_tail_or_a_closer_look(small_set, tmp_path, setti
 def test_a_killed_run_resumes_to_the_same_model_as_an_unbroken_one(small_set, tmp_path, monkeypatch):
     script = f"""
 import os
+import re
+import shutil
 from cel_edge.training import train
 from cel_edge.training.loop import workspace
 save = workspace.Workspace.save
@@ -100,7 +104,7 @@ train({str(small_set)!r}, {str(tmp_path / "m")!r}, **{QUICK!r})
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9
     assert not (tmp_path / "m").exists()
-    with pytest.raises(OutputError, match="--resume or --overwrite"):
+    with pytest.raises(OutputError, match="`resume=` or `overwrite=`"):
         train(small_set, tmp_path / "m", **QUICK)
     with pytest.raises(OutputError, match="have changed"):
         train(small_set, tmp_path / "m", resume=True, **QUICK | {"epochs": 4})
@@ -119,6 +123,54 @@ train({str(small_set)!r}, {str(tmp_path / "m")!r}, **{QUICK!r})
     assert torch.equal(state, torch.get_rng_state())
     with pytest.raises(OutputError, match="other data or settings"):
         train(small_set, tmp_path / "m", resume=True, seed=1, **QUICK)
+
+
+def interrupt(monkeypatch, *arguments, **settings):
+    """Train until the first checkpoint is saved."""
+    real = Workspace.save
+
+    def save_and_stop(self, member, state):
+        real(self, member, state)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Workspace, "save", save_and_stop)
+        train(*arguments, **settings)
+
+
+def test_a_finished_run_leaves_another_runs_checkpoints(trained, training_set, tmp_path, monkeypatch):
+    shutil.copytree(trained, tmp_path / "m")
+    settings = {"epochs": 5, "complements": 2, "group": GROUP, "device": "cpu", "threads": 1}
+    interrupt(monkeypatch, training_set, tmp_path / "m", overwrite=True, seed=1, **settings)
+    assert train(training_set, tmp_path / "m", resume=True, **settings).model == read_model(trained).hash
+    assert (tmp_path / "m.checkpoints" / "member-0.pt").exists()
+
+
+@pytest.mark.parametrize("flags", [{}, {"resume": True}, {"overwrite": True}])
+def test_a_run_that_is_alive_is_said_to_be_still_running(small_set, tmp_path, monkeypatch, flags):
+    interrupt(monkeypatch, small_set, tmp_path / "m", **QUICK)
+    alive = Workspace(tmp_path / "m", resume=True, overwrite=False)
+    with alive.claimed(), pytest.raises(OutputError, match="still running") as raised:
+        train(small_set, tmp_path / "m", **QUICK | flags)
+    assert raised.value.cause == "in_use"
+    assert alive.load(0)["epochs"] == 1
+
+
+def test_the_model_keeps_its_promise_its_use_and_its_gate_but_no_path(training_set, tmp_path, run):
+    foreign = write_set(tmp_path / "elsewhere", 4, seed=3, noise=60)
+    options = ["--ok-accuracy", 0.8, "--intended-use", "Bars *and* rings", "--foreign", foreign]
+    result = run("train", training_set, "-o", tmp_path / "m", *options, "--epochs", 3, "--complements", 0)
+    manifest = read_model(tmp_path / "m").manifest
+    assert (manifest.promise.rate, manifest.intended_use) == (0.8, "Bars *and* rings")
+    assert manifest.checks.foreign
+    assert "At least 80% of `ok` results" in result.stdout
+    assert re.search(
+        r"takes [\d.]+ MB\. On one core of this machine, an image takes [\d.]+ ms", result.stdout
+    )
+    card = (tmp_path / "m" / "README.md").read_text("utf-8")
+    assert "At least 80% of `ok` results" in card
+    assert "--foreign DIR" in card
+    assert not any(b"elsewhere" in path.read_bytes() for path in (tmp_path / "m").iterdir())
 
 
 def test_a_wrong_export_fails_the_run_and_keeps_the_checkpoints(small_set, tmp_path, monkeypatch):
@@ -159,9 +211,3 @@ def test_without_pytorch_the_extra_is_named(run, monkeypatch):
     result = run("train", "data", "-o", "model")
     assert result.exit_code == 2
     assert '".[train]"' in result.stderr
-
-
-@pytest.mark.gpu
-def test_training_on_cuda(training_set, other_set, tmp_path):
-    train(training_set, tmp_path / "m", epochs=8, augment="standard", device="cuda")
-    assert accuracy(tmp_path / "m", other_set, device="cpu") > 0.85

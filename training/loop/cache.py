@@ -12,7 +12,7 @@ from cel_edge.datasets import Sample
 from cel_edge.errors import writing
 from cel_edge.images import Pixels, ReadOptions
 from cel_edge.inference.borders import trim_borders
-from cel_edge.inference.preprocess import preprocess
+from cel_edge.inference.preprocess import decoding_for, preprocess
 from cel_edge.model.manifest import PixelInput
 from cel_edge.progress import Progress
 from cel_edge.system.parallel import ordered_map
@@ -54,8 +54,7 @@ class PixelCache:
         return np.stack([arrays[0] for arrays in self._prepare([spec], [self.samples[row] for row in rows])])
 
     def _prepare(self, specs: Sequence[PixelInput], samples: Sequence[Sample]) -> Iterator[list[Pixels]]:
-        size = max(spec.size for spec in self.inputs)
-        grey = all(spec.channels == 1 for spec in self.inputs)
+        size, grey = decoding_for(self.inputs)
 
         def prepare(sample: Sample) -> list[Pixels]:
             pixels = sample.pixels(size, grey, self.options)

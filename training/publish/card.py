@@ -3,6 +3,7 @@
 import shlex
 from dataclasses import fields
 
+from cel_edge.cli.terminal import with_flags
 from cel_edge.model import Model
 from cel_edge.model.wording import intended_use
 from cel_edge.text import markdown, printable
@@ -67,7 +68,7 @@ def _command(settings: Settings, sets: int) -> list[str]:
         value = getattr(settings, field.name)
         if value == field.default or field.name in _NOT_IN_THE_COMMAND:
             continue
-        flag = "--from" if field.name == "start_from" else f"--{field.name.replace('_', '-')}"
+        flag = with_flags(f"`{field.name}=`")
         if field.name == "expert":
             for name in settings.named_experts or ["none"]:
                 words += [flag, name]

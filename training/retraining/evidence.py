@@ -1,12 +1,13 @@
 """Keep the images that the start model has learned out of those that measure the new one."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
 
 from cel_edge.arrays import Indices, Mask
-from cel_edge.datasets import TrainingSet
-from cel_edge.fitting.fitted import roles
+from cel_edge.datasets import Survey, TrainingSet
+from cel_edge.fitting.fitted import Roles, roles
 from cel_edge.model import Model
 from cel_edge.progress import Progress
 from cel_edge.text import counted
@@ -20,35 +21,58 @@ def with_fresh_evidence(data: TrainingSet, start: Model, progress: Progress) -> 
     Where a class has no other patients, the validation images stay as they were, and are no evidence.
     """
     survey = data.survey
-    known = roles(start, survey)
+    known = _roles_by_site(start, survey)
     if start.manifest.fitted is None and not known.trained.any():
         progress.note(
             "The start model does not record which images it trained on. "
             "If any of these were among them, the figures and the promise of `ok` will be too good"
         )
-    rows = np.arange(len(survey.samples))
-    seen = np.isin(survey.clusters, survey.clusters[known.trained])
+
+    def with_their_patients(images: Mask) -> Mask:
+        return np.isin(survey.clusters, survey.clusters[images])
+
+    seen = with_their_patients(known.trained)
+    split = _split_again(
+        data, seen, with_their_patients(known.calibrated), with_their_patients(known.set_aside)
+    )
+    if kept := int(known.set_aside[split.set_aside].sum()):
+        progress.note(f"Set aside again: the start model's {counted(kept, 'test image')}")
+    if len(data.set_aside) and not len(split.set_aside):
+        progress.note("No images are set aside, because the start model was fitted on all of these patients")
+    return split, seen
+
+
+def _split_again(data: TrainingSet, seen: Mask, old_validation: Mask, old_test: Mask) -> TrainingSet:
+    """The start model's own validation and test patients keep their roles, so the two can be compared."""
+    rows = np.arange(len(seen))
     usable = np.isin(rows, np.concatenate([data.train, data.validation, data.set_aside]))
+    trainable = usable & ~data.survey.in_split("val")
     validation = np.isin(rows, data.validation)
-    set_aside = np.isin(rows, data.set_aside) & ~seen
+    untouched = usable & ~seen & ~old_validation
+    set_aside = untouched & np.isin(rows, data.set_aside)
+    fresh = (validation | (usable & old_validation)) & ~seen
 
-    # The start model's own test and validation patients keep their roles, so that the two can be compared.
-    old_test = usable & ~seen & np.isin(survey.clusters, survey.clusters[known.set_aside])
-    old_validation = usable & np.isin(survey.clusters, survey.clusters[known.calibrated])
-    if old_test.any() and _has_every_class(data, np.flatnonzero(usable & ~old_test & ~validation)):
-        progress.note(f"The start model's {counted(int(old_test.sum()), 'test image')} stay set aside")
-        set_aside = old_test | (set_aside & ~old_validation)
+    # In the order of preference. The first that leaves every class on both sides is taken.
+    for held, aside in itertools.product(
+        (fresh, validation & ~seen, validation), (set_aside | (untouched & old_test), set_aside)
+    ):
+        train = np.flatnonzero(trainable & ~held & ~aside)
+        judged = np.flatnonzero(held & ~aside)
+        if _has_every_class(data, train) and _has_every_class(data, judged):
+            return replace(data, train=train, validation=judged, set_aside=np.flatnonzero(aside))
+    return replace(data, set_aside=np.flatnonzero(set_aside))
 
-    # Where the start model has validation images of its own here, they take the place of the seen ones.
-    fresh = (validation | old_validation) if seen.any() else validation
-    for held in (fresh & ~seen & ~set_aside, validation & ~seen & ~set_aside, validation & ~set_aside):
-        train = np.flatnonzero(usable & ~held & ~set_aside & ~survey.in_split("val"))
-        if _has_every_class(data, np.flatnonzero(held)) and _has_every_class(data, train):
-            split = replace(
-                data, train=train, validation=np.flatnonzero(held), set_aside=np.flatnonzero(set_aside)
-            )
-            return split, seen
-    return replace(data, set_aside=data.set_aside[~seen[data.set_aside]]), seen
+
+def _roles_by_site(start: Model, survey: Survey) -> Roles:
+    """A model of format 1 knows its training set only as a whole, so each set is shown to it alone."""
+    sites = np.array([sample.site or "" for sample in survey.samples])
+    masks = np.zeros((len(Roles._fields), len(sites)), bool)
+    for site in np.unique(sites):
+        rows = np.flatnonzero(sites == site)
+        samples = [survey.samples[row] for row in rows]
+        digests = [survey.digests[row] for row in rows]
+        masks[:, rows] = roles(start, replace(survey, samples=samples, digests=digests))
+    return Roles(*masks)
 
 
 def _has_every_class(data: TrainingSet, rows: Indices) -> bool:
