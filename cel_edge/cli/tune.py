@@ -6,22 +6,15 @@ from typing import Any
 import click
 
 from .. import tuning
-from .options import data_options, model_output
+from .options import data_options, model_output, rate
 from .terminal import TerminalProgress, show
 
 
-def _rate(text: str) -> float:
-    try:
-        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not a rate such as 0.95 or 95%") from None
-
-
 def _sensitivity(text: str) -> tuple[str, float]:
-    name, _, rate = text.rpartition("=")
+    name, _, share = text.rpartition("=")
     if not name:
         raise click.BadParameter(f"{text!r} is not CLASS=RATE, such as PNEUMONIA=0.98")
-    return name.strip(), _rate(rate)
+    return name.strip(), rate(share)
 
 
 _EXAMPLE = """\b
@@ -43,7 +36,7 @@ Example:
 )
 @click.option(
     "--ok-accuracy",
-    type=_rate,
+    type=rate,
     metavar="RATE",
     help="The share of `ok` results that must be right.  [default: the model's]",
 )
@@ -51,7 +44,7 @@ Example:
 @click.option("--intended-use", metavar="TEXT", help="A sentence on what the model is for.")
 @click.option(
     "--may-differ",
-    type=_rate,
+    type=rate,
     metavar="RATE",
     help="Let the primary answer alone more often, while at most this share of labels changes.",
 )

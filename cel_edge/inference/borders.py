@@ -12,6 +12,7 @@ _STRAY_SHARE = 0.02  # of a line's pixels, which may differ by more while it sti
 _EDGE_SHARE = 1 / 3
 _EDGE_LINES = 3
 _DEEPEST = 0.3  # of the side
+_LETTERBOX = 0.12  # the same; 4:3 in a frame of 16:9 leaves bars of 0.125
 
 
 class Box(NamedTuple):
@@ -58,7 +59,9 @@ def _opposite_bars(lines: Pixels) -> tuple[int, int]:
         return first.depth, min(first.depth, last.depth)
     if last.has_edge:
         return min(first.depth, last.depth), last.depth
-    return 0, 0
+    # With no edge at all, only the wide bars that fit a picture into a frame of another shape are cut.
+    depth = min(first.depth, last.depth, (len(lines) - lines.shape[1]) // 2)
+    return (depth, depth) if depth >= _LETTERBOX * len(lines) else (0, 0)
 
 
 def _bar(lines: Pixels) -> _Bar:

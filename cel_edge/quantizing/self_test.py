@@ -22,7 +22,7 @@ def with_int8_self_test(model: Model) -> Model:
     """
     reference = Members(model, REFERENCE, 1)
     random = np.random.default_rng(0)
-    pictures = synthetic_pictures(reference.size, reference.grey)
+    pictures = synthetic_pictures(reference.synthetic_size, reference.grey)
     expected = all_logits(reference, pictures)
     nudges = random.random((_TRIALS, *pictures.shape)) < _NUDGED / pictures[0].size
     gaps = np.abs([all_logits(reference, pictures ^ nudge) - expected for nudge in nudges])

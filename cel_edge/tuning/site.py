@@ -95,7 +95,7 @@ def gives_summary(model: Model) -> bool:
         return True
     members = Members(model, "cpu", 1)
     try:
-        members.primary([np.zeros((members.size, members.size), np.uint8)], summaries=True)
+        members.primary([np.zeros((members.synthetic_size,) * 2, np.uint8)], summaries=True)
     except ModelError:
         return False
     return True

@@ -54,3 +54,8 @@ def test_only_a_model_that_records_it_is_trimmed_for(tmp_path):
         )
         plain, barred = (classifier.predict(each) for each in (small, framed(small, (0, 0, 6, 0))))
         assert (plain.probabilities == barred.probabilities) == trims
+
+
+def test_a_round_view_in_a_wide_frame_is_cut_to_its_square():
+    view = cv2.circle(np.zeros((90, 90), np.uint8), (45, 45), 44, 1, -1) * cv2.resize(scene(), (90, 90))
+    np.testing.assert_array_equal(trim_borders(framed(view, (0, 0, 35, 35))), view)
