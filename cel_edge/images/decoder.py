@@ -81,7 +81,7 @@ def _pictures(
     if isinstance(source, Frame):
         request = request._replace(start=source.number)
     with closing(with_cause("image", lambda: _content(source))) as content:
-        kind = with_cause("image", lambda: _kind(content))
+        kind = _kind(content)
         # OpenCV raises no Python warnings, so ordinary files leave the host's warning filters as they are.
         guarded = with_cause if kind in ("JPEG", "PNG") else discreetly
         found = guarded(kind, lambda: _read(content, request, kind))
@@ -115,7 +115,7 @@ def _content(source: object) -> Content:
 
 
 def _kind(content: Content) -> str:
-    kind = identify(content.head())
+    kind = identify(content.signature)
     if kind is None:
         raise ImageError(
             "not an image in a supported format; give JPEG, PNG, TIFF, BMP, WebP or DICOM", "unsupported"

@@ -54,6 +54,7 @@ class Content:
         self._identity = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
         if self.length > (_LARGE_BYTES if whole_if_small else 0):
             self.file = _BoundedReader(file, self.length)
+            self.signature = self.head(SIGNATURE_BYTES)
             return
         with file:
             self._hold(file.read())
@@ -63,8 +64,9 @@ class Content:
         self.data = data
         self.file = io.BytesIO(data)
         self.length = len(data)
+        self.signature = data[:SIGNATURE_BYTES]
 
-    def head(self, count: int = SIGNATURE_BYTES) -> bytes:
+    def head(self, count: int) -> bytes:
         self.file.seek(0)
         head = self.file.read(count)
         self.file.seek(0)

@@ -18,6 +18,8 @@ from .picture import Samples
 
 _START = b"\xff\x4f\xff\x51"
 _CODING_STYLE = 0xFF52
+# The lossless wavelet rounds upwards, by half a value at each level where there is noise, and less elsewhere.
+_ROUNDING_PER_LEVEL = 0.42
 
 
 class Header(NamedTuple):
@@ -29,6 +31,7 @@ class Header(NamedTuple):
     signed: bool
     transformed: bool  # whether the codec turns the colours back into RGB
     levels: int  # how many times it can be halved while it is decoded
+    reversible: bool  # whether its wavelet is the lossless one
 
 
 def read_header(stream: bytes) -> Header:
@@ -43,10 +46,12 @@ def read_header(stream: bytes) -> Header:
         if marker == _CODING_STYLE:
             break
         at += 2 + length
-    transformed, levels = struct.unpack_from(">BB", stream, at + 8)
+    transformed, levels, wavelet = struct.unpack_from(">BB3xB", stream, at + 8)
     if left or top:
         levels = 0  # Its reduced grid does not start at its corner.
-    return Header(start, right - left, bottom - top, channels, bits, depth >= 128, transformed > 0, levels)
+    return Header(
+        start, right - left, bottom - top, channels, bits, depth >= 128, transformed > 0, levels, wavelet == 1
+    )
 
 
 def decode_whole(stream: bytes) -> Samples:
@@ -76,6 +81,8 @@ def decode_reduced(stream: bytes, header: Header, region: Region) -> Samples | N
     values /= 2 ** (held_bits - header.bits)
     if header.signed:
         values -= 2 ** (header.bits - 1)
+    if header.reversible:
+        values -= _ROUNDING_PER_LEVEL * levels
     return _on_the_grid_of_boxes(values, scale, region)
 
 

@@ -3,13 +3,14 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import numpy as np
 
 from ..errors import ImageError
 
 BUDGET_BYTES = 512 << 20
+_NEGLIGIBLE_BYTES = 1 << 18  # Counting these would take as long as decoding them.
 
 
 class _Budget:
@@ -37,17 +38,19 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_budget.reset)  # The threads that hold a share stay in the parent.
 
 
-@contextmanager
-def room_for(amount: int) -> Iterator[None]:
-    """Hold `amount` bytes of the budget. It must not be nested, or kept while the caller has control.
+def room_for(amount: int) -> AbstractContextManager[None]:
+    """Hold `amount` bytes of the budget. It must not be nested, or kept while the caller has control."""
+    return _holding(amount) if amount > _NEGLIGIBLE_BYTES else nullcontext()
 
-    Codecs report a failed allocation as they report a bad file. So a failure becomes a MemoryError if the
-    system cannot supply an image of this size and a codec's working copies of it.
-    """
+
+@contextmanager
+def _holding(amount: int) -> Iterator[None]:
     _budget.take(amount)
     try:
         yield
     except Exception as error:
+        # Codecs report a failed allocation as they report a bad file. So a failure becomes a MemoryError
+        # if the system cannot supply an image of this size and a codec's working copies of it.
         if not isinstance(error, ImageError) or error.cause == "damaged":
             require_memory(4 * amount)
         raise

@@ -24,7 +24,7 @@ def imdecode(data: bytes, flags: int = cv2.IMREAD_UNCHANGED) -> Samples:
 
 def read_png(content: Content, request: Request) -> Iterator[Picture]:
     header = content.parse(png_header)
-    if header.grey:
+    if header.grey and not request.grey:
         request = request._replace(grey=True)
     with room_for(content.length + header.decoded_bytes):
         pixels = flatten(imdecode(_without(content.whole(), header.skip)), request.options.bits)

@@ -29,6 +29,7 @@ _READERS = {
 }
 _GREY_MODES = ("1", "L", "LA")
 _DEEP_MODES = ("I", "F", "I;16", "I;16B", "I;16L", "I;16N")
+_STRIP_PIXELS = 1 << 18
 
 
 def read_with_pillow(content: Content, request: Request, kind: str) -> Iterator[Picture]:
@@ -47,21 +48,32 @@ def read_with_pillow(content: Content, request: Request, kind: str) -> Iterator[
         profile = image.info.get("icc_profile") or b""
         del image
         pixels = request.finish(pixels, "bgr" if by_opencv else "rgb", orientation, profile)
-    yield Picture(np.require(pixels, requirements="W"))
+    yield Picture(pixels)
 
 
 def samples_of(image: Image.Image) -> Samples:
-    """Grey, RGB or RGBA values, which are read-only."""
+    """Grey, RGB or RGBA values. They are taken in strips, since Pillow copies what it hands over twice."""
+    image.load()
+    mode = _plain_mode(image)
+    width, height = image.size
+    rows = max(1, _STRIP_PIXELS // width)
+    samples = None
+    for top in range(0, height, rows):
+        strip = image.crop((0, top, width, min(top + rows, height)))
+        values = np.asarray(strip if strip.mode == mode else strip.convert(mode))
+        if samples is None:
+            samples = np.empty((height, *values.shape[1:]), values.dtype.newbyteorder("="))
+        samples[top : top + rows] = values
+    assert samples is not None
+    return samples
+
+
+def _plain_mode(image: Image.Image) -> str:
     if image.mode in _DEEP_MODES:
-        values = np.asarray(image)
-        return values.astype(values.dtype.newbyteorder("="), copy=False)
+        return image.mode
     if image.has_transparency_data:
-        mode = "RGBA"
-    elif image.mode in _GREY_MODES:
-        mode = "L"
-    else:
-        mode = "RGB"
-    return np.asarray(image if image.mode == mode else image.convert(mode))
+        return "RGBA"
+    return "L" if image.mode in _GREY_MODES else "RGB"
 
 
 def _open(content: Content, kind: str) -> Image.Image:

@@ -31,8 +31,11 @@ class Request(NamedTuple):
         self, pixels: Pixels, channels: Channels | None, orientation: int = 1, profile: bytes = b""
     ) -> Pixels:
         """Crop, reduce, turn and recolour a picture that was decoded at full size."""
-        region = self.region(pixels.shape[1], pixels.shape[0], orientation)
-        return self.recolour(extract(pixels, region, orientation), channels, profile)
+        height, width = pixels.shape[:2]
+        large = self.size is not None and min(height, width) >= 2 * self.size
+        if large or self.options.crop or orientation != 1:  # For a tiny picture, even asking takes long.
+            pixels = extract(pixels, self.region(width, height, orientation), orientation)
+        return self.recolour(pixels, channels, profile)
 
     def recolour(self, pixels: Pixels, channels: Channels | None, profile: bytes = b"") -> Pixels:
         """Grey, or RGB in the sRGB space."""

@@ -74,7 +74,7 @@ def _by_linear(pixels: Pixels, size: int) -> Pixels:
 def _by_nearest(pixels: Pixels, size: int) -> Pixels:
     """The pixel under each centre, as in Keras. OpenCV's nearest filters pick a neighbour of it."""
     rows, columns = ((2 * np.arange(size) + 1) * length // (2 * size) for length in pixels.shape[:2])
-    return pixels.take(rows, axis=0).take(columns, axis=1)
+    return cast(Pixels, pixels.take(rows, axis=0).take(columns, axis=1))
 
 
 def _as_torchvision(pixels: Pixels, spec: PixelInput) -> Pixels:

@@ -1,5 +1,7 @@
 """DICOM as devices really write it, and reduction before the window."""
 
+import subprocess
+
 import cv2
 import numpy as np
 import pytest
@@ -147,6 +149,23 @@ def test_a_reduced_frame_is_the_whole_one_in_boxes(radiograph, syntax, crop, off
     settings = {"size": 40, "options": ReadOptions(crop=crop)}
     gaps = decode(data, **settings).pixels.astype(int) - decode(decode(data).pixels, **settings).pixels
     assert np.abs(gaps).mean() < 0.6
+
+
+def test_reduced_jpeg_2000_is_no_brighter(radiograph):
+    noisy = (radiograph // 20 + np.random.default_rng(0).integers(0, 9, radiograph.shape)).astype(np.uint8)
+    reduced = decode(saved(make(noisy), uid.JPEG2000Lossless), size=40).pixels
+    assert reduced.mean() == pytest.approx(noisy[:328, :400].mean(), abs=0.4)
+
+
+@pytest.mark.needs("dcmcjpeg")
+@pytest.mark.parametrize("option", ["+e1", "+el", "+eb", "+ee", "+ep", "+es"])
+@pytest.mark.parametrize("colour", [False, True])
+def test_every_jpeg_that_dcmtk_writes(scene, radiograph, tmp_path, option, colour):
+    dataset = make(scene, "RGB") if colour else make(radiograph, bits=12, **FULL_WINDOW)
+    (tmp_path / "plain").write_bytes(saved(dataset))
+    subprocess.run(["dcmcjpeg", option, "plain", "jpeg"], cwd=tmp_path, check=True, timeout=60)
+    gaps = decode(tmp_path / "jpeg").pixels.astype(int) - decode(tmp_path / "plain").pixels
+    assert np.abs(gaps).mean() <= (0 if option in ("+e1", "+el") else 3)
 
 
 @pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.JPEG2000Lossless])

@@ -2,6 +2,7 @@
 
 import struct
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -42,6 +43,22 @@ def test_avif_is_turned_upright(scene, encode):
     exif[274] = 6
     data = encode(scene, "AVIF", exif=exif, quality=100, subsampling="4:4:4", speed=10)
     assert gap(data, np.rot90(scene, -1)) < 1
+
+
+def test_heic_is_turned_upright():
+    """The file holds four flat quarters, 96 wide and 64 high, and asks for a quarter turn."""
+    pytest.importorskip("pi_heif")
+    quarters = np.array([[(200, 0, 0), (0, 200, 0)], [(0, 0, 200), (120, 120, 120)]])
+    stored = quarters.repeat(32, axis=0).repeat(48, axis=1)
+    assert gap(Path(__file__).with_name("sideways.heic"), np.rot90(stored, -1)) < 2
+
+
+@pytest.mark.parametrize(("dtype", "white"), [("u2", 4095), ("i2", 4095), ("f4", 1), ("f8", 1)])
+@pytest.mark.parametrize("compression", [None, "lzw"])
+def test_big_endian_tiffs(grey, dtype, white, compression):
+    codecs = pytest.importorskip("imagecodecs", "2026.1")
+    values = (grey * (white / 255) + (0.5 if white > 1 else 0)).astype(dtype)
+    assert gap(codecs.tiff_encode(values, byteorder=">", compression=compression), grey) == 0
 
 
 def test_heic_names_its_extra(monkeypatch):
