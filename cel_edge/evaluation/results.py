@@ -140,6 +140,7 @@ class Changed:
     """An answer whose label or status differs between two models."""
 
     path: str
+    frame: int | None
     finding: str | None
     true_label: str
     old_label: str

@@ -21,12 +21,13 @@ from .measures.positive import Positive, find_positive, position_of
 from .measures.subgroups import measure_subgroups
 from .measures.summary import assemble
 from .outputs import check_report_path, check_rows_path
+from .pool import gather
 from .report.gallery import Illustrator
 from .report.subjects import subjects_of
 from .results import Evaluation, Per
 from .rival import ask_rival, counterparts
 from .rows import as_csv
-from .selection import gather, select
+from .selection import select
 from .units import make_units
 
 if TYPE_CHECKING:
@@ -83,8 +84,8 @@ def evaluate(
     everything = read_for_model(data, new.manifest.classes, findings, options, progress)
     columns = find_columns([by] if isinstance(by, str) else by, everything)
 
-    read = new.read_options(options.bits, options.crop)
-    selection = select(new, gather(everything, per, read, options.threads, progress))
+    selection = select(new, gather(everything, new, per, options, progress))
+    read = selection.pool.read
     units = make_units(selection, targets(selection.samples, new.manifest.classes, findings), per, findings)
     divisions = [divide(column, units.cells(column)) for column in columns]
 
@@ -98,7 +99,7 @@ def evaluate(
         old_read = old.read_options(options.bits, options.crop)
         rival = ask_rival(new, load(old), old_read, selection, units, graded, progress)
         same = old.hash == new.hash and alpha is None and not full
-        comparison = compare_models(graded, rival, question, units.names, tolerance, same=same)
+        comparison = compare_models(graded, rival, question, units, tolerance, same=same)
     subgroups = tuple(
         group for division in divisions for group in measure_subgroups(graded, question, division)
     )

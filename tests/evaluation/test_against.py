@@ -1,6 +1,7 @@
 import csv
 import json
 
+import msgspec
 import numpy as np
 import pytest
 from handmade import write_findings, write_handmade
@@ -9,7 +10,7 @@ from sklearn import metrics
 
 from cel_edge import Classifier, DataError, SettingError
 from cel_edge.datasets import digest
-from cel_edge.evaluation import evaluate
+from cel_edge.evaluation import Evaluation, evaluate
 from cel_edge.fitting.fitted import with_fitted
 from cel_edge.model import read_model, write_model
 from cel_edge.model.manifest import Promise, Reading
@@ -69,6 +70,21 @@ def test_no_worse_takes_enough_images(clinic, other):
     strict = evaluate(twin, clinic.sheet, against=clinic.model, tolerance=0.01).against
     assert (strict.outcome, strict.no_worse, strict.changed) == ("undecided", False, ())
     assert evaluate(twin, clinic.sheet, against=twin, tolerance=0.01).against.no_worse
+
+
+def test_a_report_without_images_does_not_name_the_files_that_changed(clinic, other, tmp_path):
+    old = other(offset=(3.0, 0.0))
+    result = evaluate(
+        clinic.model, clinic.sheet, against=old, report=tmp_path / "r.html", report_images=False
+    )
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert result.against.changed
+    assert (result.against.verdict in page, ".png" in page) == (True, False)
+
+
+def test_a_result_can_be_stored_and_read_again(clinic, other):
+    result = evaluate(clinic.model, clinic.sheet, against=other(offset=(3.0, 0.0)), by="View")
+    assert msgspec.json.decode(msgspec.json.encode(result), type=Evaluation) == result
 
 
 def test_a_better_model(run, clinic, other):

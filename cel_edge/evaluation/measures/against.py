@@ -12,6 +12,7 @@ from ...text import listed
 from ..graded import Graded
 from ..results import Against, Changed, Difference, Outcome
 from ..rival import Rival
+from ..units import Units
 from .figures import Question, mean_area
 from .screening import sick_and_flagged
 
@@ -30,12 +31,9 @@ FIGURE_NAMES = {
 
 
 def compare_models(
-    graded: Graded, rival: Rival, question: Question, names: Sequence[str], tolerance: float, *, same: bool
+    graded: Graded, rival: Rival, question: Question, units: Units, tolerance: float, *, same: bool
 ) -> Against:
-    """`graded` is the new model's answers, and `names` has the name of each of their rows.
-
-    `same` says that the two are one model.
-    """
+    """`graded` is the new model's answers, and `same` says that the two are one model."""
     new = graded.where(rival.entries)
     old = rival.graded
     differences = tuple(_differences(old, new, question, tolerance))
@@ -58,7 +56,7 @@ def compare_models(
         outcome=outcome,
         no_worse=outcome in ("better", "no worse"),
         verdict=_verdict(outcome, differences, worse_classes, tolerance),
-        changed=tuple(_changed(rival, new, question, names)),
+        changed=tuple(_changed(rival, new, question, units)),
     )
 
 
@@ -165,7 +163,9 @@ def _verdict(
     return " ".join(sentences)
 
 
-def _changed(rival: Rival, new: Graded, question: Question, names: Sequence[str]) -> Iterator[Changed]:
+def _changed(rival: Rival, new: Graded, question: Question, units: Units) -> Iterator[Changed]:
+    names = units.names
+    frames = units.frames
     old = rival.graded
     old_statuses = old.statuses
     new_statuses = new.statuses
@@ -175,6 +175,7 @@ def _changed(rival: Rival, new: Graded, question: Question, names: Sequence[str]
     for at in differing[np.argsort(gravity[differing], kind="stable")]:
         yield Changed(
             path=names[new.rows[at]],
+            frame=frames[new.rows[at]],
             finding=question.finding(new.heads[at]),
             true_label=question.classes[new.labels[at]],
             old_label=rival.classes[old.said[at]],

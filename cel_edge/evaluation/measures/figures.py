@@ -52,11 +52,13 @@ def mean_area(graded: Graded) -> Area | None:
 def _measure(graded: Graded, question: Question) -> Figures:
     right = graded.right
     patients = graded.patients
-    auc = mean_area(graded)
-    areas = class_areas(graded.probabilities, graded.labels, patients)
-    if graded.heads.min() != graded.heads.max():
+    if graded.heads.min() == graded.heads.max():
+        areas = class_areas(graded.probabilities, graded.labels, patients)
+        auc = mean_over_classes(list(areas.values())) if areas else None
+    else:
         # Pooled, an AUC would gain from the mere fact that some findings are commoner than others.
-        areas = dict.fromkeys(areas, auc) if auc else {}
+        auc = mean_area(graded)
+        areas = dict.fromkeys(range(len(question.classes)), auc) if auc else {}
     statuses = {"ok": graded.ok, "uncertain": graded.uncertain, "unfamiliar": graded.unfamiliar}
     figures = Figures(
         images=len(np.unique(graded.rows)),

@@ -87,7 +87,7 @@ def _difference(difference: Difference) -> Row:
 def changed(other: Against) -> Table:
     rows = [
         (
-            each.path,
+            each.path if each.frame is None else f"{each.path}, frame {each.frame}",
             f"{each.finding} {each.true_label}" if each.finding else each.true_label,
             f"{each.old_status} {each.old_label}",
             f"{each.new_status} {each.new_label}",
