@@ -45,7 +45,7 @@ def answer(classifier: Classifier, units: Units, read: ReadOptions, progress: Pr
 def _exam_results(
     classifier: Classifier, units: Units, read: ReadOptions, progress: Progress
 ) -> tuple[list[Prediction], list[tuple[Sample, str]]]:
-    """The rows of `predict --per`, and the files that made any of them an error."""
+    """The rows that `predict` gives with `per`, and the files that made any of them an error."""
     sources = [sample.source for samples in units.samples for sample in samples]
     by_file = classifier.predict_each(sources, bits=read.bits, crop=read.crop)
     results = []

@@ -161,6 +161,7 @@ def test_nothing_to_evaluate(run, handmade, write_halves):
     assert (done.exit_code, done.stdout, "left/a.png" in done.stderr) == (2, "", True)
 
 
+@pytest.mark.posix  # Windows allows no control code in a name
 def test_the_terminal_shows_names_as_text(run, tmp_path, write_halves):
     name = "[red]\x1b[2J"
     model = write_handmade(tmp_path / "model", classes=(name, "right"))

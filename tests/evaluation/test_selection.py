@@ -46,8 +46,8 @@ def test_one_split_is_scored(handmade, write_halves, splits, scope):
 def test_leaks_are_found_without_decoding_the_train_split(handmade, write_halves, monkeypatch):
     train = {"train/left/patient-1_a.png": (200, 1), "train/left/patient-2_a.png": (200, 2)}
     test = {f"test/left/patient-{n}_b.png": (200, shade) for n, shade in ((1, 3), (3, 2), (4, 4))}
-    data, decoded, decode = write_halves(train | test), [], surveying.decode
-    monkeypatch.setattr(surveying, "decode", lambda *a, **k: decoded.append(a) or decode(*a, **k))
+    data, decoded, decode = write_halves(train | test), [], surveying.frames
+    monkeypatch.setattr(surveying, "frames", lambda *a, **k: decoded.append(a) or decode(*a, **k))
     assert evaluate(handmade, data, group=".*").overlap == 1
     assert len(decoded) == 3
     result = evaluate(handmade, data, group=GROUP)
