@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 import click
+import cv2
 
 from ..errors import VideoError
 from ..inference.classifier import Classifier
@@ -15,6 +16,7 @@ from ..video.live import TIMEOUT
 from .options import LOADING, cascade_options, device_options, read_options
 from .terminal import INTERRUPTED, SOME_FAILED, TerminalProgress, finish, say
 
+_OPENCV_ERRORS_ONLY = 2
 _EXAMPLES = """\b
 Examples:
   cel-edge stream otoscope 0 --crop square
@@ -57,6 +59,9 @@ def stream(model: str, source: str, **options: Any) -> None:
     """
     if "://" in source:  # FFmpeg's own messages may quote the address, password and all
         os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
+    # OpenCV warns at each attempt to reconnect. Version 5 has moved this setting.
+    logging: Any = getattr(cv2.utils, "logging", cv2)
+    logging.setLogLevel(_OPENCV_ERRORS_ONLY)
     # A service is stopped with SIGTERM, and its video must be closed as for Ctrl-C.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     loading = {name: options.pop(name) for name in LOADING}

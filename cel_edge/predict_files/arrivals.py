@@ -39,7 +39,7 @@ class Arrivals:
     def __init__(self, folders: Sequence[str], done: set[bytes]) -> None:
         self._folders = folders
         self._done = done
-        self._waiting: dict[str, Arrival] = {}
+        self._waiting: dict[str, Arrival] = {}  # by absolute path, since one folder may lie inside another
 
     def scan(self, now: float) -> None:
         """Look at every file. Those that have gone are forgotten, so memory follows the folders' size."""
@@ -63,14 +63,14 @@ class Arrivals:
         ready = []
         for arrival in list(self._waiting.values()):
             if not arrival.unchanged():
-                del self._waiting[arrival.path]
+                del self._waiting[os.path.abspath(arrival.path)]
                 self._consider([arrival.path], now)
             elif now - arrival.since >= (PATIENCE if arrival.unreadable else SETTLE):
                 ready.append(arrival)
         return ready
 
     def finish(self, arrival: Arrival) -> None:
-        del self._waiting[arrival.path]
+        del self._waiting[os.path.abspath(arrival.path)]
         self._done.add(arrival.identity())
 
     def _consider(self, paths: Iterable[str], now: float) -> set[bytes]:
@@ -84,5 +84,5 @@ class Arrivals:
             own = arrival.identity()
             identities.add(own)
             if own not in self._done:
-                self._waiting.setdefault(path, arrival)
+                self._waiting.setdefault(os.path.abspath(path), arrival)
         return identities

@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, get_args
 
 from ..inference.prediction import FIELDS, Status
@@ -132,7 +132,11 @@ def _cells(row: Row) -> dict[str, Any]:
 
 def _csv(cells: Iterable[object]) -> str:
     line = io.StringIO()
-    csv.writer(line, lineterminator="\n").writerow(
-        spreadsheet_cell(printable(cell)) if isinstance(cell, str) else cell for cell in cells
-    )
+    safe = [_text_cell(cell) if isinstance(cell, str) else cell for cell in cells]
+    csv.writer(line, lineterminator="\n").writerow(safe)
     return line.getvalue()
+
+
+@lru_cache(maxsize=256)  # statuses, labels and the model's hash recur in every row
+def _text_cell(text: str) -> str:
+    return spreadsheet_cell(printable(text))

@@ -17,7 +17,7 @@ TIMEOUT = 10.0  # seconds without a frame
 
 _CAMERA_START = 3  # times the timeout, for the first frame of a camera that has opened
 _GRACE = 1.0  # seconds that the reader gets to let go of the source
-_RETRY = 0.25  # seconds between attempts to reconnect
+_RETRY = 0.5  # seconds between attempts to reconnect
 # FFmpeg's own timeout frees the reader. It looks like the source's end, so it must come after ours.
 _FFMPEG_LATER = 5.0
 
