@@ -148,7 +148,7 @@ def main(model: str, stores: int, kills: int, side: int, seed: int) -> None:
         "kills": kills,
         "images with a report": len(archive.reports),
         "reports": sum(map(len, archive.reports.values())),
-        "reports that differ in any byte": len(archive.copies),
+        "distinct reports, byte for byte": len(archive.copies),
         "identical copies sent again": archive.copies.total() - len(archive.copies),
         "images with a row": len({row["uid"] for row in rows}),
         "rows": len(rows),
@@ -160,7 +160,7 @@ def main(model: str, stores: int, kills: int, side: int, seed: int) -> None:
         "acknowledged",
         "images with a report",
         "reports",
-        "reports that differ in any byte",
+        "distinct reports, byte for byte",
         "images with a row",
     )
     sys.exit(0 if all(figures[name] == stores for name in once_each) and not figures["error rows"] else 1)
