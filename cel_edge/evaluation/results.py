@@ -213,7 +213,7 @@ class Evaluation(Figures):
     versions: dict[str, str]
 
     def as_dict(self) -> dict[str, Any]:
-        """What the command prints as JSON. An estimate `x` becomes the number `x` and the pair `x_interval`."""
+        """The JSON. An estimate `x` becomes the number `x` and the pair `x_interval`."""
         return _record(self)
 
 

@@ -42,7 +42,10 @@ class Page(HTMLParser):
 
 @pytest.fixture
 def awkward(altered, tmp_path):
-    """A model and a set with awkward names, an image under the wrong label and an unreadable one."""
+    """A model and a set with awkward names, an image under the wrong label and an unreadable one.
+
+    Windows allows no such names.
+    """
     data = write_set(tmp_path / "ward-7", 6, seed=3, noise=15)
     shutil.move(
         max(data.glob("ring/*"), key=lambda p: cv2.imread(str(p)).std()), data / "down" / "<b>slip.png"
@@ -53,6 +56,7 @@ def awkward(altered, tmp_path):
     return altered(classes=NAMES), data
 
 
+@pytest.mark.posix
 def test_the_page_is_whole_and_names_stay_text(run, awkward, tmp_path):
     settings = list(dict.items(matplotlib.rcParams))  # reading them by key would import pyplot
     done = run("evaluate", *awkward, "--report", tmp_path / "new" / "report.html")
@@ -66,6 +70,7 @@ def test_the_page_is_whole_and_names_stay_text(run, awkward, tmp_path):
     assert list(dict.items(matplotlib.rcParams)) == settings
 
 
+@pytest.mark.posix
 def test_the_most_confident_error_comes_first_with_its_heatmap(awkward, tmp_path):
     model, data = awkward
     evaluate(model, data, report=tmp_path / "report.html")
@@ -84,6 +89,7 @@ def test_the_most_confident_error_comes_first_with_its_heatmap(awkward, tmp_path
     assert cv2.absdiff(shown[1], overlay(original, worst.heatmap)[..., ::-1].copy()).mean() < 3
 
 
+@pytest.mark.posix
 def test_without_images_nothing_is_of_a_patient(run, awkward, tmp_path):
     done = run("evaluate", *awkward, "--report", tmp_path / "report.html", "--no-images")
     page = Page((tmp_path / "report.html").read_text("utf-8"))
@@ -124,7 +130,7 @@ def test_a_single_image(handmade, write_halves, tmp_path):
         ("r.pdf", False, "ends in .html"),
         (".", True, "is a folder"),
         ("old.html/new.html", True, "cannot be written"),
-        ("x" * 300 + ".html", False, "cannot be written"),
+        pytest.param("x" * 300 + ".html", False, "cannot be written", marks=pytest.mark.posix),
     ],
 )
 def test_a_bad_path_fails_before_the_work(tmp_path, name, overwrite, cause):
@@ -165,6 +171,7 @@ def test_a_missing_extra_fails_before_the_work(run, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(BROWSER is None, reason="needs Chromium or Chrome")
+@pytest.mark.posix
 def test_a_browser_shows_every_picture(awkward, tmp_path):
     report, probe = tmp_path / "report.html", tmp_path / "probe.html"
     evaluate(*awkward, report=report)
