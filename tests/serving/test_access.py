@@ -82,7 +82,9 @@ def test_a_token_is_read_as_editors_save_it(tmp_path, monkeypatch):
 
 
 def test_tls(start, handmade, tmp_path):
-    trustme = pytest.importorskip("trustme", reason="needs the dev extra")
+    trustme = pytest.importorskip(
+        "trustme", reason="needs trustme, which does not load in Wine", exc_type=ImportError
+    )
     authority = trustme.CA()
     issued = authority.issue_cert("127.0.0.1")
     files = {"tls_cert": tmp_path / "cert.pem", "tls_key": tmp_path / "key.pem"}
