@@ -32,7 +32,8 @@ FRAMES_PER_PICTURE = 30
 
 
 def canvases(pictures: Sequence[str], count: int, height: int) -> Iterator[Pixels]:
-    width, reach = height * 16 // 9, height + FRAMES_PER_PICTURE
+    width = height * 16 // 9
+    reach = height + FRAMES_PER_PICTURE
     left = (width - height) // 2
     for number in range(count):
         which, shift = divmod(number, FRAMES_PER_PICTURE)
@@ -57,7 +58,8 @@ def film(path: Path, codec: str, pictures: Sequence[str], count: int, height: in
 @contextmanager
 def camera(folder: Path, frames: Iterable[Pixels], rate: float) -> Iterator[Path]:
     """A named pipe that repeats `frames` as Motion JPEG, `rate` times a second, until its reader leaves."""
-    pipe, jpegs = folder / "camera.mjpeg", [cv2.imencode(".jpg", frame)[1].tobytes() for frame in frames]
+    pipe = folder / "camera.mjpeg"
+    jpegs = [cv2.imencode(".jpg", frame)[1].tobytes() for frame in frames]
 
     def send() -> None:
         with suppress(BrokenPipeError), pipe.open("wb") as file:
@@ -81,7 +83,8 @@ class Meter(Progress):
     """Times a run from its first row to its last, and reads the resident memory after each tenth."""
 
     def __init__(self, frames: int) -> None:
-        self.tenth, self.rate = max(1, frames // 10), 0.0
+        self.tenth = max(1, frames // 10)
+        self.rate = 0.0
         self.megabytes: list[float] = []
 
     def note(self, message: str) -> None:
@@ -99,14 +102,17 @@ class Meter(Progress):
 
 
 def measure(name: str, classifier: Classifier, source: Path, frames: int, video: Path | None = None) -> None:
-    meter, rows = Meter(frames), source.with_name("rows.jsonl")
+    meter = Meter(frames)
+    rows = source.with_name("rows.jsonl")
     counts = stream_video(
         classifier, source, rows, video=video, overwrite=True, crop="square", frames=frames, progress=meter
     )
     early = dropped = 0
     with rows.open() as lines:
         for row in map(json.loads, lines):
-            early, dropped = early + (row["members_run"] == 1), row["dropped"]
+            if row["members_run"] == 1:
+                early += 1
+            dropped = row["dropped"]
     print(
         f"{name:<30} {counts.total():>8,} {meter.rate:>9.1f} {dropped:>8,} {early / counts.total():>11.0%}  "
         + " ".join(f"{value:.0f}" for value in meter.megabytes),

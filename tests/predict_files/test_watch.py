@@ -18,7 +18,9 @@ from cel_edge import Classifier
 from cel_edge.predict_files import arrivals, predict_files
 from cel_edge.predict_files.arrivals import Arrivals
 
-pytest.importorskip("watchfiles", reason="needs the watch extra")
+pytest.importorskip(
+    "watchfiles", reason="needs the watch extra, which Wine 8 cannot load", exc_type=ImportError
+)
 
 
 def png(pair):
