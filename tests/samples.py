@@ -32,7 +32,7 @@ def write_set(folder, per_class, seed=0, classes=CLASSES, **style):
 
 
 def write_dicom(path, pixels):
-    """An uncompressed DICOM file of an 8-bit grey picture."""
+    """An uncompressed DICOM file of an 8-bit grey picture, or of a stack of them."""
     from pydicom import Dataset, uid
 
     dataset = Dataset()

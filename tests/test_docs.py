@@ -57,6 +57,7 @@ def write_inputs(folder, code, request):
         shutil.copytree(request.getfixturevalue("trained"), folder / "my-model")
     cv2.imwrite(str(folder / "image.png"), picture("ring", rng))
     write_dicom(folder / "scan.dcm", picture("ring", rng))
+    write_dicom(folder / "clip.dcm", np.stack([picture("ring", rng) for _ in range(5)]))
     video = cv2.VideoWriter(str(folder / "exam.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 10, (28, 28))
     for _ in range(20):
         video.write(cv2.cvtColor(picture("ring", rng), cv2.COLOR_GRAY2BGR))

@@ -77,10 +77,15 @@ data_options = together(
     click.option(
         "--group",
         metavar="REGEX",
-        help="A pattern whose match in an image's path names the patient, to keep patients on one side.",
+        help="A pattern whose match in an image's path names the patient.  "
+        "[default: found from a sheet, the paths or DICOM tags]",
     ),
     click.option("--path-column", metavar="NAME", help="The sheet's column that names each image's file."),
-    click.option("--label-column", metavar="NAME", help="The sheet's column that holds the label."),
+    click.option(
+        "--label-column",
+        metavar="NAME",
+        help="The sheet's column that holds the label, or its columns of findings with commas between them.",
+    ),
     click.option("--group-column", metavar="NAME", help="The sheet's column that names the patient."),
     click.option("--split-column", metavar="NAME", help="The sheet's column that says train, val or test."),
     read_options,

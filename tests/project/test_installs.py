@@ -27,7 +27,7 @@ def test_the_lean_install_lacks_only_the_gpu_package():
 
 def test_the_jetson_install_upgrades_whatever_jetpack_has_too_old():
     listed = installed_under("Jetson")
-    assert set(REQUIRED) - set(listed) == {"onnxruntime", "onnxruntime-gpu", "opencv-python-headless"}
+    assert set(REQUIRED) - set(listed) == {"onnxruntime", "onnxruntime-gpu"}
     assert all(set(REQUIRED[name]) <= set(specifier) for name, specifier in listed.items())
 
 
