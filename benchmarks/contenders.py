@@ -1,15 +1,18 @@
 """The ways to classify a list of files that speed.py times. Peers run without cel-edge installed.
 
-`python contenders.py JOB.json NAME MODEL` sets one up and warms it. For each line on standard input it then
-classifies all the files, and prints the seconds that took and its peak memory.
+`python contenders.py JOB.json NAME` sets one up. For each line on standard input it then classifies all the
+files, and prints its rate and its peak memory.
 """
 
+import contextlib
 import json
+import math
+import multiprocessing
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +26,9 @@ import numpy as np
 
 Run = Callable[[], list[float] | None]  # may return each image's seconds
 
+_ROUND_SECONDS = 1  # A contender that is done sooner gets the files several times over.
+_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"  # the shipped primary's
+_UNTIL_THE_END = contextlib.ExitStack()
 _SCALED = {
     1: cv2.IMREAD_GRAYSCALE,
     2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
@@ -32,32 +38,42 @@ _SCALED = {
 
 
 class Job:
-    def __init__(self, path: Path, model: Path) -> None:
+    def __init__(self, path: Path) -> None:
         job = json.loads(path.read_text())
         self.files: list[str] = job["files"]
         self.threads: int = job["threads"]
-        self.model, self.work = model, path.parent
-        facts = job["models"][str(model)]
-        self.backbone, self.scales, self.hard = facts["backbone"], facts["scales"], facts["hard"]
-        self.members = json.loads((model / "manifest.json").read_text())["members"]
-        self.sizes: list[int] = [member["input"]["size"] for member in self.members]
-        self.primary = model / self.members[0]["file"]
+        self.model = Path(job["model"])
+        self.work = path.parent
+        self.scales: list[int] = job["scales"]
+        self.hard: list[bool] = job["hard"]
+        self.members = json.loads((self.model / "manifest.json").read_text())["members"]
+        self.size: int = self.members[0]["input"]["size"]
+        self.primary = self.model / self.members[0]["file"]
 
-    def sessions(self, threads: int) -> list[Any]:
+    def repeat(self, times: int) -> None:
+        self.files *= times
+        self.scales *= times
+        self.hard *= times
+
+    def sessions(self, count: int | None) -> list[Any]:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = self.threads
         cpu = ["CPUExecutionProvider"]
-        return [onnxruntime.InferenceSession(self.model / m["file"], options, cpu) for m in self.members]
+        return [
+            onnxruntime.InferenceSession(self.model / m["file"], options, cpu) for m in self.members[:count]
+        ]
 
     def scaled(self, index: int) -> Any:
         return cv2.imdecode(np.fromfile(self.files[index], np.uint8), _SCALED[self.scales[index]])
 
 
-def _input(image: Any, size: int, interpolation: int = cv2.INTER_LINEAR) -> Any:
+def _input(image: Any, size: int, interpolation: int = cv2.INTER_LINEAR, channels: int = 1) -> Any:
     small = cv2.resize(image, (size, size), interpolation=interpolation)
-    return (cv2.cvtColor(small, cv2.COLOR_BGR2GRAY) if small.ndim == 3 else small)[None, :, :, None]
+    if small.ndim == 3:
+        small = cv2.cvtColor(small, cv2.COLOR_BGR2GRAY if channels == 1 else cv2.COLOR_BGR2RGB)
+    return small.reshape(1, size, size, channels)
 
 
 def _each(work: Callable[[str], object], files: Iterable[str]) -> list[float]:
@@ -91,16 +107,19 @@ def ours_one_by_one(job: Job) -> Run:
 
 def floor(job: Job) -> Run:
     """Scaled decoding and the members that ran, on every core, with every choice known beforehand."""
+    from cel_edge.inference.members import Members
+    from cel_edge.model import read_model
+
     cv2.setNumThreads(0)
-    sessions, pool = job.sessions(1), ThreadPoolExecutor(job.threads)
+    members = Members(read_model(job.model), "cpu", 1)
+    pool = ThreadPoolExecutor(job.threads)
 
     def classify(start: int) -> None:
-        images = {index: job.scaled(index) for index in range(start, min(start + 8, len(job.files)))}
-        hard = [image for index, image in images.items() if job.hard[index]]
-        for number, (session, size) in enumerate(zip(sessions, job.sizes, strict=True)):
-            inputs = [_input(image, size, cv2.INTER_AREA) for image in (hard if number else images.values())]
-            for pixels in [np.concatenate(inputs)] if size < 160 and inputs else inputs:
-                session.run(["logits"], {"pixels": pixels})
+        images = [job.scaled(index) for index in range(start, min(start + 8, len(job.files)))]
+        outputs = members.primary(images)
+        hard = np.flatnonzero(job.hard[start : start + 8])
+        if len(hard):
+            members.complements([images[row] for row in hard], {k: v[hard] for k, v in outputs.items()})
 
     def run() -> None:
         list(pool.map(classify, range(0, len(job.files), 8)))
@@ -109,44 +128,34 @@ def floor(job: Job) -> Run:
 
 
 def plain(job: Job, members: int | None = 1) -> Run:
-    pairs = list(zip(job.sessions(job.threads), job.sizes, strict=True))[:members]
+    sessions = job.sessions(members)
 
     def classify(file: str) -> None:
         image = cv2.imread(file)
-        for session, size in pairs:
-            session.run(["logits"], {"pixels": _input(image, size)})
+        for session, member in zip(sessions, job.members, strict=False):
+            pixels = _input(image, member["input"]["size"], channels=member["input"]["channels"])
+            session.run(["logits"], {"pixels": pixels})
 
     return partial(_each, classify, job.files)
 
 
-def openvino(job: Job, decoding: str = "colour") -> Run:
+def _openvino(job: Job, inputs: Callable[[], Iterable[Any]], fp32: bool = True) -> Run:
     import openvino as ov
 
-    core, size = ov.Core(), job.sizes[0]
+    core = ov.Core()
     model = core.read_model(job.primary)
-    model.reshape([1, size, size, 1])
-    # Left alone it would use bfloat16 where the CPU has that, which is another precision.
-    config = {
-        "PERFORMANCE_HINT": "THROUGHPUT",
-        "INFERENCE_PRECISION_HINT": "f32",
-        "INFERENCE_NUM_THREADS": job.threads,
-    }
-    queue, pool = (
-        ov.AsyncInferQueue(core.compile_model(model, "CPU", config)),
-        ThreadPoolExecutor(job.threads),
-    )
+    model.reshape([1, job.size, job.size, 1])
+    config = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_NUM_THREADS": job.threads}
+    if fp32:  # Left alone it uses bfloat16 where the CPU has that.
+        config["INFERENCE_PRECISION_HINT"] = "f32"
+    compiled = core.compile_model(model, "CPU", config)
+    if not fp32:
+        print("OpenVINO's default precision here:", compiled.get_property("INFERENCE_PRECISION_HINT"))
+    queue = ov.AsyncInferQueue(compiled)
     labels: dict[int, int] = {}
     queue.set_callback(
         lambda request, index: labels.update({index: request.get_output_tensor(0).data.argmax()})
     )
-
-    def inputs() -> Iterator[Any]:
-        if decoding == "ours":
-            return pool.map(
-                lambda index: _input(job.scaled(index), size, cv2.INTER_AREA), range(len(job.files))
-            )
-        flag = cv2.IMREAD_GRAYSCALE if decoding == "grey" else cv2.IMREAD_COLOR
-        return (_input(cv2.imread(file, flag), size) for file in job.files)
 
     def run() -> None:
         for index, pixels in enumerate(inputs()):
@@ -156,13 +165,65 @@ def openvino(job: Job, decoding: str = "colour") -> Run:
     return run
 
 
+def openvino(job: Job, flag: int = cv2.IMREAD_COLOR, fp32: bool = True) -> Run:
+    return _openvino(job, lambda: (_input(cv2.imread(file, flag), job.size) for file in job.files), fp32)
+
+
+def openvino_with_our_decoding(job: Job) -> Run:
+    pool = ThreadPoolExecutor(job.threads)
+
+    def read(index: int) -> Any:
+        return _input(job.scaled(index), job.size, cv2.INTER_AREA)
+
+    return _openvino(job, lambda: pool.map(read, range(len(job.files))))
+
+
+def _dicom_input(size: int, plugin: str, file: str) -> Any:
+    """pydicom's decoding and windowing. The cheap steps come after the resize, which favours it."""
+    import pydicom
+
+    dataset = pydicom.dcmread(file)
+    values = pydicom.pixels.pixel_array(dataset, decoding_plugin=plugin)
+    shown = pydicom.pixels.apply_voi_lut(pydicom.pixels.apply_modality_lut(values, dataset), dataset)
+    small = _input(shown, size) * (255 / (2**dataset.BitsStored - 1))
+    return (255 - small if dataset.PhotometricInterpretation == "MONOCHROME1" else small).astype(np.uint8)
+
+
+def _fastest_plugin(job: Job) -> str:
+    import pydicom
+
+    syntax = pydicom.dcmread(job.files[0], stop_before_pixels=True).file_meta.TransferSyntaxUID
+    times = {}
+    for plugin in pydicom.pixels.get_decoder(syntax).available_plugins:
+        with contextlib.suppress(RuntimeError):  # A plug-in may refuse this depth.
+            _dicom_input(job.size, plugin, job.files[0])
+            start = time.process_time()
+            _dicom_input(job.size, plugin, job.files[0])
+            times[plugin] = time.process_time() - start
+    return min(times, key=times.__getitem__, default="")
+
+
+def openvino_with_pydicom(job: Job, processes: bool) -> Run:
+    """Some plug-ins hold Python's lock, and so need processes in order to use every core."""
+    cv2.setNumThreads(0)
+    plugin = _fastest_plugin(job)
+    pool: Executor = ThreadPoolExecutor(job.threads)
+    if processes:
+        pool = _UNTIL_THE_END.enter_context(
+            ProcessPoolExecutor(job.threads, multiprocessing.get_context("spawn"))
+        )
+        print(f"pydicom's fastest plug-in here: {plugin or 'none is needed'}")
+    return _openvino(job, lambda: pool.map(partial(_dicom_input, job.size, plugin), job.files))
+
+
 def ultralytics(job: Job) -> Run:
     """It feeds a network RGB floats, so the primary gets three nodes in front that undo that."""
     import onnx
     import onnx.parser
     from ultralytics import YOLO
 
-    size, model = job.sizes[0], onnx.load(job.primary)
+    size = job.size
+    model = onnx.load(job.primary)
     front = onnx.parser.parse_model(
         f"""<ir_version: {model.ir_version}, opset_import: ["": 18]>
         front (float[1, 3, {size}, {size}] images) => (uint8[1, {size}, {size}, 1] bytes)
@@ -176,9 +237,9 @@ def ultralytics(job: Job) -> Run:
     onnx.helper.set_model_props(merged, {"task": "classify", "stride": "1", "imgsz": str([size, size])})
     onnx.save(merged, job.work / "ultralytics.onnx")
     network = YOLO(job.work / "ultralytics.onnx", task="classify")
-    (job.work / "files.txt").write_text("\n".join(job.files))
 
     def run() -> None:
+        (job.work / "files.txt").write_text("\n".join(job.files))
         for _ in network.predict(job.work / "files.txt", imgsz=size, stream=True, save=False, verbose=False):
             pass
 
@@ -191,12 +252,13 @@ def timm(job: Job) -> Run:
     import torch
 
     torch.set_num_threads(job.threads)
-    network = timm.create_model(job.backbone, num_classes=2).eval().to(memory_format=torch.channels_last)
-    transform = timm.data.create_transform(job.sizes[0])
+    network = timm.create_model(_BACKBONE, num_classes=2).eval().to(memory_format=torch.channels_last)
+    transform = timm.data.create_transform(job.size)
     from torchvision.datasets.folder import default_loader
 
     loader = torch.utils.data.DataLoader(
-        job.files,
+        dict(zip(job.files, job.files, strict=True)),
+        sampler=job.files,  # The workers would not see this list grow.
         batch_size=16,
         num_workers=job.threads,
         persistent_workers=True,
@@ -217,8 +279,11 @@ CONTENDERS: dict[str, Callable[[Job], Run]] = {
     "cel-edge, one image at a time": ours_one_by_one,
     "The floor": floor,
     "OpenVINO": openvino,
-    "OpenVINO, decoding in grey": partial(openvino, decoding="grey"),
-    "OpenVINO, with our decoding": partial(openvino, decoding="ours"),
+    "OpenVINO, default precision": partial(openvino, fp32=False),
+    "OpenVINO, decoding in grey": partial(openvino, flag=cv2.IMREAD_GRAYSCALE),
+    "OpenVINO, with our decoding": openvino_with_our_decoding,
+    "OpenVINO, pydicom in threads": partial(openvino_with_pydicom, processes=False),
+    "OpenVINO, pydicom in processes": partial(openvino_with_pydicom, processes=True),
     "Plain ONNX Runtime script": plain,
     "Plain script, all members": partial(plain, members=None),
     "Ultralytics": ultralytics,
@@ -229,14 +294,21 @@ CONTENDERS: dict[str, Callable[[Job], Run]] = {
 def main() -> None:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # some peers print
-    run = CONTENDERS[sys.argv[2]](Job(Path(sys.argv[1]), Path(sys.argv[3])))
-    for _ in sys.stdin:
+    job = Job(Path(sys.argv[1]))
+    run = CONTENDERS[sys.argv[2]](job)
+    for number, _ in enumerate(sys.stdin):
+        if number == 0:
+            run()  # This pass opens sessions and starts workers, so it says nothing of a round's length.
         start = time.perf_counter()
         each = run()
         seconds = time.perf_counter() - start
         memory = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
-        print(json.dumps([seconds, memory, np.median(each) if each else None]), file=replies)
+        reply = {"rate": len(job.files) / seconds, "memory": memory, "one": np.median(each) if each else None}
+        print(json.dumps(reply), file=replies)
+        if number == 0:
+            job.repeat(math.ceil(_ROUND_SECONDS / seconds))
 
 
 if __name__ == "__main__":
-    main()
+    with _UNTIL_THE_END:
+        main()

@@ -1,152 +1,108 @@
-"""Other inputs beside their floors, the cost of the unfamiliar check, other commands, and training.
+"""Other inputs beside their floors, the memory of clips, the unfamiliar check, other commands, and training.
 
-DATA holds the folders chest_xray and chest_xray_full_size.
+DATA holds the folders chest_xray and chest_xray_full_size. Name the PARTS to run, or none for all.
 """
 
-import io
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from statistics import median
-from typing import Any
 
 import click
 import cv2
 import msgspec
-import numpy as np
-import onnx
-import pydicom
-import timm
-import timm.optim
-import torch
-from robustness import deep, dicom, encoded
+from dicom_folders import clip
+from floors import inputs, seconds
+from reporting import print_table
 
 from cel_edge import Classifier, find_images
-from cel_edge.images import decode
-from cel_edge.inference.sessions import Session
+from cel_edge.images import Pixels, decode
 from cel_edge.model import read_model
 from cel_edge.progress import LOGGED
 from cel_edge.system.memory import keep_freed_memory
-from cel_edge.system.parallel import ordered_map, thread_count
-from cel_edge.training import Settings
-from cel_edge.training.loop.ranks import Ranks
-from cel_edge.training.loop.workspace import Workspace
-from cel_edge.training.run import prepare_job
-from cel_edge.training.settings import DEFAULT_BACKBONE
+from cel_edge.system.parallel import thread_count
+
+PARTS = ["pictures", "dicom", "clips", "unfamiliar", "commands", "training"]
+CEL_EDGE = [sys.executable, "-m", "cel_edge"]
+# Linux counts a parent's memory in its child's peak, so the command reads its own as it ends.
+WITH_PEAK = (
+    "import atexit; from cel_edge.cli import main; from cel_edge.system.memory import peak_memory_mb;"
+    "atexit.register(lambda: print(peak_memory_mb())); main()"
+)
 
 
-def seconds(*works: Callable[[], object], rounds: int = 3) -> list[float]:
-    """Each one's median, over rounds in turn."""
-
-    def once(work: Callable[[], object]) -> float:
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
-
-    return [median(times) for times in zip(*([once(w) for w in works] for _ in range(rounds)), strict=True)]
-
-
-def imdecode(flag: int, content: bytes) -> Any:
-    return cv2.imdecode(np.frombuffer(content, np.uint8), flag)
-
-
-def compressed(content: bytes, syntax: str) -> bytes:
-    data, buffer = pydicom.dcmread(io.BytesIO(content)), io.BytesIO()
-    data.compress(syntax)
-    data.save_as(buffer)
-    return buffer.getvalue()
-
-
-def beside_floor(name: str, model: str, sources: Sequence[Any], bare: Callable[[Any], Any]) -> None:
-    """The floor is the library's own decoding, the cheapest resize, and the primary."""
-    classifier = Classifier.load(model, device="cpu", alpha=0.0)
-    session, spec = Session(classifier.model.files["primary.onnx"], model), classifier.members.primary_input
-    step = min(classifier.members.batch, len(sources) // 16)
-
-    def floor(start: int) -> None:
-        small = [cv2.resize(bare(each), (spec.size, spec.size)) for each in sources[start : start + step]]
-        pixels = np.stack(small).astype(np.uint8).reshape(len(small), spec.size, spec.size, -1)
-        session.run([pixels], ["logits"])
-
-    ours, least = seconds(
-        lambda: list(classifier.predict_many(sources, channels="bgr")),
-        lambda: list(ordered_map(floor, range(0, len(sources), step))),
-    )
-    print(
-        f"| {name} | {len(sources) / ours:,.0f} | {len(sources) / least:,.0f} | {least / ours:.0%} |",
-        flush=True,
-    )
-
-
-def inputs(radiograph: Any) -> None:
-    large, photo = (
-        cv2.resize(radiograph, (2000, 2000)),
-        cv2.cvtColor(cv2.resize(radiograph, (4000, 3000)), cv2.COLOR_GRAY2BGR),
-    )
-    unchanged, plain = partial(imdecode, cv2.IMREAD_UNCHANGED), dicom(large, inverted=True)
-    small = [Path(path).read_bytes() for path in find_images([Path(__file__).parent.parent / "samples"])]
-    print("| Input, primary alone | Images/s | Floor | Share |\n|---|--:|--:|--:|")
-    beside_floor("28 px PNG, 10,000", "fashion-mnist", small * 500, unchanged)
-    beside_floor(
-        "12-megapixel colour JPEG",
-        "otoscope",
-        [encoded(".jpg", photo)] * 64,
-        partial(imdecode, cv2.IMREAD_REDUCED_COLOR_8),
-    )
-    beside_floor("1080p BGR array", "otoscope", [photo[:1080, :1920].copy()] * 256, np.asarray)
-    for name, suffix in (("PNG", ".png"), ("TIFF", ".tiff")):
-        beside_floor(
-            f"16-bit {name}, 4 megapixels", "chest-xray", [encoded(suffix, deep(12, large))] * 32, unchanged
-        )
-    for name, files in (
-        ("DICOM, 4 megapixels", [plain] * 128),
-        ("The same in JPEG-LS", [compressed(plain, pydicom.uid.JPEGLSLossless)] * 16),
-        ("The same in JPEG 2000", [compressed(plain, pydicom.uid.JPEG2000Lossless)] * 16),
-    ):
-        beside_floor(
-            name, "chest-xray", files, lambda content: pydicom.pixels.pixel_array(io.BytesIO(content))
-        )
+def clips(picture: Pixels, work: Path, share: float) -> None:
+    frame = cv2.cvtColor(cv2.resize(picture, (320, 240)), cv2.COLOR_GRAY2RGB)
+    rows = []
+    for compressed in (False, True):
+        for count in (round(200 * share), round(2000 * share)):
+            (work / "clip.dcm").write_bytes(clip(frame, count, compressed))
+            words = ["predict", "fashion-mnist", work / "clip.dcm", "-o", work / "rows.jsonl", "--overwrite"]
+            output = subprocess.run(
+                [sys.executable, "-c", WITH_PEAK, *words], check=True, capture_output=True
+            )
+            rows.append(
+                ["JPEG" if compressed else "Uncompressed", f"{count:,}", f"{float(output.stdout):.0f}"]
+            )
+    print_table(["`predict` on a DICOM clip of 320×240 in colour", "Frames", "Peak MB"], rows)
 
 
 def unfamiliar_check(files: list[str]) -> None:
+    import onnx
+
     model = read_model("chest-xray")
     graph = onnx.shape_inference.infer_shapes(onnx.load_from_string(model.files["primary.onnx"]))
     without = onnx.utils.Extractor(graph).extract_model(["pixels"], ["logits"]).SerializeToString()
-    bare = model.changed(msgspec.structs.replace(model.manifest, unfamiliar=None), {"primary.onnx": without})
+    manifest = msgspec.structs.replace(model.manifest, unfamiliar=None, checks=None)
+    bare = model.changed(manifest, {"primary.onnx": without})
     classifiers = [Classifier(each, device="cpu") for each in (model, bare)]
     checked, unchecked = seconds(*(lambda c=c: list(c.predict_many(files)) for c in classifiers), rounds=15)
-    print(f"\nThe unfamiliar check, with its part of the graph, adds {checked / unchecked - 1:.1%}.\n")
+    print(f"The unfamiliar check, with its part of the graph, adds {checked / unchecked - 1:.1%}.\n")
 
 
-def commands(data: Path, work: Path) -> None:
-    large, test, out = data / "chest_xray_full_size", data / "chest_xray" / "test", work / "out"
-    print("| Whole command, with chest-xray | Seconds |\n|---|--:|")
+def commands(large: Path, test: Path, picture: Pixels, work: Path) -> None:
+    out = work / "out"
+    frame = cv2.cvtColor(cv2.resize(picture, (640, 480)), cv2.COLOR_GRAY2RGB)
+    (work / "clip.dcm").write_bytes(clip(frame, 100, compressed=True))
+    rows = []
     for name, words in {
-        "`predict`, 256 full-size": ["predict", large],
+        "`predict`, full-size images": ["predict", large],
+        "`predict --per folder`, the same": ["predict", large, "--per", "folder"],
         "`predict --heatmaps`, the same": ["predict", large, "--heatmaps", work / "heatmaps", "--overwrite"],
-        "`evaluate`, 624 at 224 px": ["evaluate", test],
+        "`predict --per file`, a DICOM clip of 100 frames": ["predict", work / "clip.dcm", "--per", "file"],
+        "`stream`, the same clip": ["stream", work / "clip.dcm"],
+        "`evaluate`, the test split at 224 px": ["evaluate", test],
         "`evaluate --report`, the same": ["evaluate", test, "--report", work / "report.html", "--overwrite"],
         "`tune`, the same": ["tune", test, "-o", out, "--overwrite"],
         "`quantize`, the same": ["quantize", test, "-o", out, "--overwrite", "--force"],
         "`inspect`": ["inspect"],
     }.items():
-        command = [sys.executable, "-m", "cel_edge", words[0], "chest-xray", *words[1:]]
-        (taken,) = seconds(partial(subprocess.run, command, check=True, capture_output=True), rounds=1)
-        print(f"| {name} | {taken:.1f} |", flush=True)
+        command = [*CEL_EDGE, words[0], "chest-xray", *words[1:]]
+        (taken,) = seconds(partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL), rounds=1)
+        rows.append([name, f"{taken:.1f}"])
+    print_table(["Whole command, with chest-xray", "Seconds"], rows)
 
 
 def training(large: Path, work: Path, epochs: int = 5) -> None:
     """Ours includes the audit, cache, validation and checkpoints; timm's only its loader and steps."""
+    import timm
+    import timm.optim
+    import torch
+
+    from cel_edge.training import Settings
+    from cel_edge.training.loop.ranks import Ranks
+    from cel_edge.training.loop.workspace import Workspace
+    from cel_edge.training.preparation import prepare_job
+    from cel_edge.training.settings import DEFAULT_BACKBONE
+
     keep_freed_memory()
-    settings = Settings(complements=0, size=224, epochs=epochs, device="cpu")
+    settings = Settings(complements=0, expert="none", size=224, epochs=epochs, device="cpu")
 
     def ours() -> None:
-        with Workspace(work / "model", resume=False, overwrite=True) as workspace:
-            prepare_job(large, settings, torch.device("cpu"), Ranks(), LOGGED).train(workspace)
+        workspace = Workspace(work / "model", resume=False, overwrite=True)
+        with workspace.claimed():
+            prepare_job([large], settings, torch.device("cpu"), Ranks(), LOGGED).train(workspace)
 
     def theirs() -> None:
         network = timm.create_model(DEFAULT_BACKBONE, pretrained=True, num_classes=2)
@@ -164,21 +120,30 @@ def training(large: Path, work: Path, epochs: int = 5) -> None:
                 optimizer.step()
 
     ours_taken, theirs_taken = (taken / epochs for taken in seconds(ours, theirs, rounds=1))
-    print(
-        f"\nAn epoch on full-size images at 224 px: {ours_taken:.2f} s, and {theirs_taken:.2f} s with timm."
-    )
+    print(f"An epoch on full-size images at 224 px: {ours_taken:.2f} s, and {theirs_taken:.2f} s with timm.")
 
 
 @click.command(help=__doc__)
 @click.argument("data", type=Path)
-def main(data: Path) -> None:
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@click.option("--share", default=1.0, help="The share of the usual number of inputs and frames to time.")
+def main(data: Path, parts: list[str], share: float) -> None:
     cv2.setNumThreads(0)  # as the command does
-    files = list(find_images([data / "chest_xray_full_size"]))
-    inputs(decode(files[0], grey=True).pixels)
-    unfamiliar_check(files)
-    with tempfile.TemporaryDirectory() as work:
-        commands(data, Path(work))
-        training(data / "chest_xray_full_size", Path(work))
+    large = data / "chest_xray_full_size"
+    files = list(find_images([large]))
+    picture = decode(files[0], grey=True).pixels
+    for part in parts or PARTS:
+        with tempfile.TemporaryDirectory() as name:
+            if part in ("pictures", "dicom"):
+                inputs(part, picture, share)
+            elif part == "clips":
+                clips(picture, Path(name), share)
+            elif part == "unfamiliar":
+                unfamiliar_check(files[: round(len(files) * share)])
+            elif part == "commands":
+                commands(large, data / "chest_xray" / "test", picture, Path(name))
+            else:
+                training(large, Path(name))
 
 
 if __name__ == "__main__":

@@ -2,15 +2,15 @@
 
 import itertools
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from .errors import DataError
-from .images import Crop, ReadOptions, decode, find_images
+from .images import Crop, Frame, ReadOptions, decode, find_images
 from .inference.classifier import Classifier
 from .inference.members import Members
 from .inference.preprocess import preprocess
@@ -44,6 +44,11 @@ class Benchmark:
     peak_memory_mb: float | None  # of the whole process; on Linux only
 
 
+class _Image(NamedTuple):
+    source: str | Frame
+    hard: bool  # whether it asks the complements
+
+
 def benchmark(
     classifier: Classifier,
     inputs: Iterable[StrPath],
@@ -53,65 +58,96 @@ def benchmark(
     crop: Crop | None = None,
     progress: Progress = LOGGED,
 ) -> Benchmark:
-    """Time the first thousand images under `inputs`. Each measurement repeats them for at least `seconds`."""
-    found = list(itertools.islice(find_images(inputs), MOST_IMAGES))
-    # This pass also warms the sessions and the file cache.
-    results = list(
-        progress.track(classifier.predict_many(found, bits=bits, crop=crop), "Warming up", len(found))
-    )
-    hard = {result.path: result.members_run > 1 for result in results if result.path and not result.error}
-    if not hard:
-        raise DataError(f"no readable images among {len(found)} found")
-    paths = list(hard)
+    """Time the first thousand images under `inputs`. Each measurement repeats them for at least `seconds`.
 
-    start = time.perf_counter()
-    count = sum(1 for _ in classifier.predict_many(_repeated(paths, seconds), bits=bits, crop=crop))
-    rate = count / (time.perf_counter() - start)
-
-    times: dict[bool, list[float]] = {False: [], True: []}
-    for path in _repeated(paths, seconds):
-        start = time.perf_counter()
-        classifier.predict(path, bits=bits, crop=crop)
-        times[hard[path]].append(1000 * (time.perf_counter() - start))
-    counts = Counter(hard.values())
-    latencies = [
-        Latency(counts[kind], *np.percentile(times[kind], [50, 99]).tolist()) if counts[kind] else None
-        for kind in (False, True)
-    ]
+    Each frame of a clip counts as an image.
+    """
+    read = classifier.model.read_options(bits, crop)
+    images, unreadable = _warm_up(classifier, inputs, read, progress)
+    rate = _rate(classifier, images, read, seconds)
+    easy, hard = _latencies(classifier, images, read, seconds)
     return Benchmark(
         model=classifier.model.hash,
         provider=classifier.provider,
         threads=classifier.threads,
-        images=len(paths),
-        unreadable=len(found) - len(paths),
+        images=len(images),
+        unreadable=unreadable,
         images_per_second=rate,
-        easy=latencies[0],
-        hard=latencies[1],
-        stage_ms=_stages(classifier.members, hard, ReadOptions(bits, crop)),
+        easy=easy,
+        hard=hard,
+        stage_ms=_stages(classifier.members, images, read),
         peak_memory_mb=peak_memory_mb(),
     )
 
 
-def _repeated(paths: Sequence[str], seconds: float) -> Iterable[str]:
+def _warm_up(
+    classifier: Classifier, inputs: Iterable[StrPath], read: ReadOptions, progress: Progress
+) -> tuple[list[_Image], int]:
+    """The readable images and the number of the others. This pass warms the sessions and the file cache."""
+    found = list(itertools.islice(find_images(inputs), MOST_IMAGES))
+    with closing(classifier.predict_many(found, bits=read.bits, crop=read.crop)) as results:
+        first = list(progress.track(itertools.islice(results, MOST_IMAGES), "Warming up", len(found)))
+    images = []
+    for result in first:
+        if result.path is not None and result.error is None:
+            source = result.path if result.frame is None else Frame(result.path, result.frame)
+            images.append(_Image(source, result.members_run > 1))
+    if not images:
+        raise DataError(f"no readable images among {len(found)} found")
+    return images, len(first) - len(images)
+
+
+def _rate(classifier: Classifier, images: Sequence[_Image], read: ReadOptions, seconds: float) -> float:
+    """Clips are read as `predict` reads them, from their start, and not frame by frame."""
+    paths = []
+    for image in images:
+        if isinstance(image.source, str):
+            paths.append(image.source)
+        elif image.source.number == 0:
+            paths.append(image.source.path)
+    start = time.perf_counter()
+    count = sum(1 for _ in classifier.predict_many(_repeated(paths, seconds), bits=read.bits, crop=read.crop))
+    return count / (time.perf_counter() - start)
+
+
+def _latencies(
+    classifier: Classifier, images: Sequence[_Image], read: ReadOptions, seconds: float
+) -> list[Latency | None]:
+    """Of the easy images, and of the hard ones."""
+    times: dict[bool, list[float]] = {False: [], True: []}
+    for image in _repeated(images, seconds):
+        start = time.perf_counter()
+        classifier.predict(image.source, bits=read.bits, crop=read.crop)
+        times[image.hard].append(1000 * (time.perf_counter() - start))
+    latencies = []
+    for hard, taken in times.items():
+        count = sum(image.hard == hard for image in images)
+        latencies.append(Latency(count, *np.percentile(taken, [50, 99]).tolist()) if count else None)
+    return latencies
+
+
+def _repeated(items: Sequence[Result], seconds: float) -> Iterator[Result]:
     end = time.perf_counter() + seconds
-    yield from paths
+    yield from items
     while time.perf_counter() < end:
-        yield from paths
+        yield from items
 
 
-def _stages(members: Members, hard: dict[str, bool], read: ReadOptions) -> dict[str, float]:
+def _stages(members: Members, images: Sequence[_Image], read: ReadOptions) -> dict[str, float]:
     total = dict.fromkeys(["decode", "resize", "primary", "complements"], 0.0)
 
     def timed(stage: str, work: Callable[..., Result], *arguments: object, **options: object) -> Result:
         start = time.perf_counter()
         result = work(*arguments, **options)
-        total[stage] += 1000 * (time.perf_counter() - start) / len(hard)
+        total[stage] += 1000 * (time.perf_counter() - start) / len(images)
         return result
 
-    for path, asks_complements in hard.items():
-        pixels = timed("decode", decode, path, size=members.size, grey=members.grey, options=read).pixels
+    for image in images:
+        pixels = timed(
+            "decode", decode, image.source, size=members.size, grey=members.grey, options=read
+        ).pixels
         small = timed("resize", preprocess, pixels, members.primary_input)
         outputs = timed("primary", members.primary, [small if small.shape[2] == 3 else small[..., 0]])
-        if asks_complements:
+        if image.hard:
             timed("complements", members.complements, [pixels], outputs)
     return total

@@ -11,8 +11,13 @@ from ..inference.classifier import Classifier
 from .options import cascade_options, device_options, json_option, read_options
 from .terminal import TerminalProgress, show, show_json, show_table
 
+_EXAMPLE = """\b
+Example:
+  cel-edge benchmark fashion-mnist samples
+"""
 
-@click.command()
+
+@click.command(short_help="Measure a model's speed and memory on this device.", epilog=_EXAMPLE)
 @click.argument("model")
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @json_option
@@ -20,7 +25,11 @@ from .terminal import TerminalProgress, show, show_json, show_table
 @read_options
 @device_options
 def benchmark(model: str, inputs: Sequence[str], as_json: bool, **options: Any) -> None:
-    """Measure a model's speed and memory on this device, with your images."""
+    """Measure a model's speed and memory on this device, with your images.
+
+    MODEL is a model folder or the name of a shipped model. Each INPUT is an image or a folder of images, and
+    the first 1,000 images are used.
+    """
     reading = {name: options.pop(name) for name in ("bits", "crop")}
     result = benchmarking.benchmark(
         Classifier.load(model, **options), inputs, progress=TerminalProgress(), **reading
