@@ -50,7 +50,7 @@ def seconds(*works: Callable[[], object], rounds: int = 3) -> list[float]:
 def inputs(part: str, picture: Pixels, share: float) -> None:
     kinds = _pictures(picture) if part == "pictures" else _dicom_files(picture, share)
     print_table(
-        ["Input, primary alone", "Images/s", "Floor", "Share"], (_beside_floor(each, share) for each in kinds)
+        ["Input, primary alone", "Images/s", "Floor", "Share"], [_beside_floor(each, share) for each in kinds]
     )
 
 

@@ -1,6 +1,7 @@
 """Read the frames of a DICOM file as a viewer would first show them. No message may quote a tag value."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from pydicom import Dataset, uid
@@ -58,10 +59,7 @@ class _Reader:
         dataset = self._dataset
         layout = self._stored.layout
         several = self._stored.count > 1
-        sop_class = unique_id(dataset, "SOPClassUID")
-        for_processing = text(dataset, "PresentationIntentType") == "FOR PROCESSING"
-        if sop_class and "for processing" in uid.UID(sop_class).name.lower():
-            for_processing = True
+        picture_of = _picture_maker(dataset, several)
         profile = optional(dataset, "ICCProfile") or b""
         palette = _palette(dataset, layout.allocated) if layout.photometric == PALETTE else None
         start = self._request.start
@@ -80,16 +78,7 @@ class _Reader:
                 shutter = source_of("FrameDisplayShutterSequence", groups, dataset)
                 pixels = apply_shutter(pixels, shutter, frame.width, frame.height, region)
                 pixels = self._request.recolour(pixels, "rgb", profile)
-            yield Picture(
-                pixels,
-                instance_uid=unique_id(dataset, "SOPInstanceUID"),
-                patient=text(dataset, "PatientID") or None,
-                frame=index if several else None,
-                study_uid=unique_id(dataset, "StudyInstanceUID"),
-                sop_class_uid=sop_class,
-                for_processing=for_processing,
-                seconds=_seconds_between_frames(dataset) if several else None,
-            )
+            yield picture_of(pixels, frame=index if several else None)
 
     def _groups(self, index: int) -> list[Dataset]:
         """A frame's own functional groups, and then those that it shares."""
@@ -137,6 +126,23 @@ class _Reader:
             if _spans_at_most(reduced, _MOST_WINDOWS * width):
                 return show(reduced, display, levels)
         return extract(show(values, display, levels), region, 1)
+
+
+def _picture_maker(dataset: Dataset, several: bool) -> Callable[..., Picture]:
+    """`Picture`, with what all the frames of this file share."""
+    sop_class = unique_id(dataset, "SOPClassUID")
+    for_processing = text(dataset, "PresentationIntentType") == "FOR PROCESSING"
+    if sop_class and "for processing" in uid.UID(sop_class).name.lower():
+        for_processing = True
+    return partial(
+        Picture,
+        instance_uid=unique_id(dataset, "SOPInstanceUID"),
+        patient=text(dataset, "PatientID") or None,
+        study_uid=unique_id(dataset, "StudyInstanceUID"),
+        sop_class_uid=sop_class,
+        for_processing=for_processing,
+        seconds=_seconds_between_frames(dataset) if several else None,
+    )
 
 
 def _spans_at_most(values: Samples, width: float) -> bool:

@@ -72,10 +72,11 @@ def read_display(dataset: Dataset, groups: list[Dataset], floats: bool) -> Displ
     rescale = source_of("PixelValueTransformationSequence", groups, dataset)
     voi = source_of("FrameVOILUTSequence", groups, dataset)
     little_endian = dataset.original_encoding[1] is not False
-    modality = _table(item(rescale, "ModalityLUTSequence"), little_endian)
+    signed = number(dataset, "PixelRepresentation") == 1
+    modality = _table(item(rescale, "ModalityLUTSequence"), little_endian, signed)
     slope = 1.0 if modality else number(rescale, "RescaleSlope") or 1.0
     intercept = 0.0 if modality else number(rescale, "RescaleIntercept") or 0.0
-    presentation = _table(item(dataset, "PresentationLUTSequence"), little_endian)
+    presentation = _table(item(dataset, "PresentationLUTSequence"), little_endian, signed=False)
     inverted = (
         text(dataset, "PhotometricInterpretation").upper() == "MONOCHROME1"
         or text(dataset, "PresentationLUTShape") == "INVERSE"
@@ -85,13 +86,14 @@ def read_display(dataset: Dataset, groups: list[Dataset], floats: bool) -> Displ
     padding = numbers(dataset, "PixelPaddingValue")
     if padding:
         padding += numbers(dataset, "PixelPaddingRangeLimit")
-    if padding and number(dataset, "PixelRepresentation") == 1:  # Writers mark signed values as unsigned.
-        padding = [value - 2**16 if value >= 2**15 else value for value in padding]
+    if signed:
+        padding = [_as_signed(int(value)) for value in padding]
+    may_be_negative = not modality and (signed or intercept < 0)
     return Display(
         slope=slope,
         intercept=intercept,
         modality=modality,
-        voi=_table(item(voi, "VOILUTSequence"), little_endian),
+        voi=_table(item(voi, "VOILUTSequence"), little_endian, may_be_negative),
         window=_window(voi, fine_steps=floats or abs(slope) < 1),
         presentation=presentation,
         inverted=inverted,
@@ -182,7 +184,7 @@ def _window(source: Dataset, fine_steps: bool) -> Window | None:
     return Window(centre - width / 2, centre + width / 2, function == "SIGMOID")
 
 
-def _table(source: Dataset | None, little_endian: bool) -> Table | None:
+def _table(source: Dataset | None, little_endian: bool, signed: bool) -> Table | None:
     """A LUT, or None if there is none or it is badly written."""
     if source is None:
         return None
@@ -203,7 +205,12 @@ def _table(source: Dataset | None, little_endian: bool) -> Table | None:
         return None
     used = int(entries.max()).bit_length()
     depth = max(depth, used) if 0 < depth < 16 else max(8, used)
-    return Table(entries, first, 2**depth - 1)
+    return Table(entries, _as_signed(first) if signed else first, 2**depth - 1)
+
+
+def _as_signed(value: int) -> int:
+    """Writers often mark a signed tag of 16 bits as unsigned."""
+    return value - 2**16 if value >= 2**15 else value
 
 
 def _look_up(table: Samples, values: Samples, slope: float, offset: float) -> Samples:

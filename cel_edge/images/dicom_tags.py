@@ -3,12 +3,13 @@
 import math
 import re
 import zlib
+from functools import cache
 from typing import Any, BinaryIO, NamedTuple, cast
 
 from pydicom import Dataset, uid
 from pydicom.filereader import read_dataset, read_partial, read_preamble
 from pydicom.multival import MultiValue
-from pydicom.tag import BaseTag
+from pydicom.tag import BaseTag, Tag
 
 from ..errors import ImageError
 from .files import Content
@@ -86,12 +87,20 @@ def _is_deflated(file: BinaryIO) -> bool:
 
 def optional(dataset: Dataset, keyword: str) -> Any:
     """A tag's value, or None if it is missing or badly written. One such tag does not spoil a file."""
+    tag = _tag(keyword)
+    if tag not in dataset.keys():  # noqa: SIM118 (Dataset's own `in` takes several times as long)
+        return None
     try:
-        return dataset.get(keyword)
+        return dataset[tag].value
     except MemoryError:
         raise
     except Exception:  # pydicom raises every type on a bad value.
         return None
+
+
+@cache
+def _tag(keyword: str) -> BaseTag:
+    return Tag(keyword)
 
 
 def text(dataset: Dataset, keyword: str) -> str:

@@ -36,7 +36,7 @@ def choose_region(width: int, height: int, orientation: int, crop: Crop | None, 
     transposed, mirror_x, mirror_y = _TURNS[orientation]
     if transposed:
         width, height = height, width
-    if crop is None:
+    if crop is None or crop == "none":
         x, y, w, h = 0, 0, width, height
     elif crop == "square":
         w = h = min(width, height)

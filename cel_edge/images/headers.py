@@ -45,6 +45,7 @@ class PngHeader(NamedTuple):
     exif: bytes
     profile: bytes
     skip: list[tuple[int, int]]  # ranges of bytes to keep from the decoder
+    ended: bool  # whether it has its last chunk, which holds nothing
 
 
 def jpeg_header(data: Encoded) -> JpegHeader:
@@ -85,7 +86,7 @@ def jpeg_header(data: Encoded) -> JpegHeader:
 
 
 def png_header(data: Encoded) -> PngHeader:
-    """The header of a whole PNG file within the limits. A malformed one raises what it may."""
+    """The header of a PNG file within the limits. A malformed one raises what it may."""
     name, width, height, bits, colour = struct.unpack_from(">4sIIBB", data, 12)
     if name != b"IHDR":
         raise ValueError("the first chunk is not the header")
@@ -96,6 +97,9 @@ def png_header(data: Encoded) -> PngHeader:
     profile = b""
     skip = []
     while name != b"IEND":
+        if name == b"IDAT" and len(data) - at < 12:  # libpng tells whether all the pixels are there.
+            skip.append((at, len(data)))
+            break
         length, name = struct.unpack_from(">I4s", data, at)
         end = at + 12 + length
         if end > len(data) or not name.isalpha():
@@ -112,7 +116,7 @@ def png_header(data: Encoded) -> PngHeader:
             skip.append((at, end))  # libpng prints complaints about profiles and text that no pixel needs.
         at = end
     decoded_bytes = check_size(width, height, channels * (1 if bits <= 8 else 2))
-    return PngHeader(decoded_bytes, colour in (0, 4), exif, _inflated_profile(profile), skip)
+    return PngHeader(decoded_bytes, colour in (0, 4), exif, _inflated_profile(profile), skip, name == b"IEND")
 
 
 def _inflated_profile(chunk: bytes) -> bytes:

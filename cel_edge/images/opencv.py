@@ -13,6 +13,8 @@ from .metadata import orientation_of
 from .picture import Picture, Samples
 from .request import Request
 
+_END_OF_PNG = b"\0\0\0\0IEND\xaeB`\x82"
+
 
 def imdecode(data: bytes, flags: int = cv2.IMREAD_UNCHANGED) -> Samples:
     """Grey, BGR or BGRA values."""
@@ -27,7 +29,8 @@ def read_png(content: Content, request: Request) -> Iterator[Picture]:
     if header.grey and not request.grey:
         request = request._replace(grey=True)
     with room_for(content.length + header.decoded_bytes):
-        pixels = flatten(imdecode(_without(content.whole(), header.skip)), request.options.bits)
+        data = _without(content.whole(), header.skip)
+        pixels = flatten(imdecode(data if header.ended else data + _END_OF_PNG), request.options.bits)
         pixels = request.finish(pixels, "bgr", orientation_of(header.exif), header.profile)
     yield Picture(pixels)
 

@@ -28,8 +28,11 @@ class Frame:
 Source = str | os.PathLike[str] | Frame | bytes | bytearray | memoryview | np.ndarray[Any, Any]
 Channels = Literal["bgr", "rgb"]
 
-Crop = tuple[int, int, int, int] | Literal["square"]
-"""X, Y, width and height in pixels of the upright full-size image, or its centre square."""
+Crop = tuple[int, int, int, int] | Literal["square", "none"]
+"""X, Y, width and height in pixels of the upright full-size image, or its centre square.
+
+"none" is the whole image, even for a model that remembers a crop.
+"""
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,11 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.bits is not None and self.bits not in range(8, 17):
             raise SettingError(f"bits must be a whole number from 8 to 16, not {self.bits!r}")
-        if self.crop is None or (isinstance(self.crop, str) and self.crop == "square"):
+        if self.crop is None or (isinstance(self.crop, str) and self.crop in ("square", "none")):
             return
-        problem = f'crop must be "square" or X,Y,W,H in pixels, with W and H above 0, not {self.crop!r}'
+        problem = (
+            f'crop must be "square", "none" or X,Y,W,H in pixels, with W and H above 0, not {self.crop!r}'
+        )
         try:
             x, y, width, height = map(operator.index, self.crop)
         except (TypeError, ValueError):

@@ -34,21 +34,33 @@ _STRIP_PIXELS = 1 << 18
 
 def read_with_pillow(content: Content, request: Request, kind: str) -> Iterator[Picture]:
     image = _open(content, kind)
-    # Pillow would rescale these formats' deeper values, and keep only the top 8 bits of their colours.
-    by_opencv = kind in ("JPEG 2000", "Netpbm") and image.mode in ("RGB", "I", "I;16")
+    by_opencv = _better_by_opencv(kind, image.mode)
     bytes_per_pixel = 2 if image.mode in _DEEP_MODES else len(image.getbands())
     decoded_bytes = check_size(*image.size, bytes_per_pixel)
     if kind != "HEIC" and getattr(image, "is_animated", False):  # Of a burst in HEIC, one is the picture.
         raise animation()
     if image.mode in _GREY_MODES:
         request = request._replace(grey=True)
+    orientation = orientation_of(image.info.get("exif") or b"")
+    profile = image.info.get("icc_profile") or b""
     with room_for(content.length + decoded_bytes):
-        pixels = flatten(imdecode(content.whole()) if by_opencv else samples_of(image), request.options.bits)
-        orientation = orientation_of(image.info.get("exif") or b"")
-        profile = image.info.get("icc_profile") or b""
-        del image
+        if by_opencv:
+            del image
+            samples = imdecode(content.whole())
+        else:
+            samples = samples_of(image)
+            del image
+        pixels = flatten(samples, request.options.bits)
+        del samples
         pixels = request.finish(pixels, "bgr" if by_opencv else "rgb", orientation, profile)
     yield Picture(pixels)
+
+
+def _better_by_opencv(kind: str, mode: str) -> bool:
+    if kind == "WebP":
+        return True  # It takes half the time.
+    # Pillow would rescale these formats' deeper values, and keep only the top 8 bits of their colours.
+    return kind in ("JPEG 2000", "Netpbm") and mode in ("RGB", "I", "I;16")
 
 
 def samples_of(image: Image.Image) -> Samples:

@@ -81,6 +81,7 @@ def test_crop_and_reduction_refer_to_the_upright_picture(grey, encode, kind, ori
     square = upright[:, 9:92] if orientation < 5 else upright[9:92]
     for crop, expected in [
         (None, boxes(upright, 8)),
+        ("none", boxes(upright, 8)),
         ("square", boxes(square, 8)),
         ((6, 12, 45, 61), boxes(upright[12:73, 6:51], 4)),
         ((8, 16, 41, 50), boxes(upright[16:66, 8:49], 4)),

@@ -151,6 +151,40 @@ def test_a_reduced_frame_is_the_whole_one_in_boxes(radiograph, syntax, crop, off
     assert np.abs(gaps).mean() < 0.6
 
 
+def test_a_lut_that_starts_below_zero_in_an_unsigned_tag():
+    table = lut(np.arange(4096), 2**16 - 1024, 12)
+    assert_shows(
+        saved(make(RAMP, bits=12, RescaleSlope=1, RescaleIntercept=-1024, VOILUTSequence=table)), SHOWN
+    )
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"irreversible": True},
+        {"num_resolutions": 2},
+        {"num_resolutions": 1},
+        {"tile_size": (128, 128)},
+        {"tile_size": (100, 77), "num_resolutions": 4},
+        {"tile_size": (256, 256), "offset": (5, 9)},
+        {"no_jp2": False},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("colour", [False, True])
+def test_every_layout_of_jpeg_2000_is_reduced_rightly(scene, radiograph, encode, settings, colour):
+    pytest.importorskip("imagecodecs")
+    values = cv2.resize(scene, (403, 331)) if colour else radiograph
+    dataset = make(values, "RGB") if colour else make(values, **FULL_WINDOW)
+    frame = encode(values, "JPEG2000", **{"no_jp2": True, "mct": int(colour), **settings})
+    data = wrapped(dataset, uid.JPEG2000, frame)
+    expected = decode(values, channels="rgb", size=40, options=ReadOptions(bits=12)).pixels
+    gaps = np.abs(decode(data, size=40).pixels.astype(int) - expected)
+    assert gaps.mean() < 1.5
+    assert gaps.max() < 20
+
+
 def test_reduced_jpeg_2000_is_no_brighter(radiograph):
     noisy = (radiograph // 20 + np.random.default_rng(0).integers(0, 9, radiograph.shape)).astype(np.uint8)
     reduced = decode(saved(make(noisy), uid.JPEG2000Lossless), size=40).pixels

@@ -80,6 +80,14 @@ def test_a_jpeg_with_every_block_needs_no_end_marker(scene, encode, size, settin
         decode(data[:-300], size=size)
 
 
+def test_a_png_with_every_row_needs_no_last_chunk(scene, encode):
+    assert gap(encode(scene, "PNG")[:-12], scene) == 0
+    noise = np.random.default_rng(0).integers(0, 256, (400, 400), np.uint8)
+    data = encode(noise, "PNG")
+    with pytest.raises(ImageError, match="cut off"):
+        decode(data[: data.rindex(b"IDAT") - 4])
+
+
 def test_a_tiff_in_old_jpeg(scene, encode):
     jpeg = encode(scene[:80, :96], "JPEG", subsampling=2)
     tags = {256: 96, 257: 80, 258: 8, 259: 6, 262: 6, 273: 8, 277: 3, 278: 80, 279: len(jpeg), 513: 8}

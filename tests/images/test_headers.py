@@ -56,7 +56,7 @@ def test_a_file_cut_anywhere_is_refused_quietly(scene, encode, capfd, kind, sett
             pixels = decode(data[:length]).pixels
         except ImageError:
             continue
-        assert length >= len(data) - 4  # Only an end marker may be missing.
+        assert length >= len(data) - 12  # Only an end marker may be missing.
         np.testing.assert_array_equal(pixels, decode(data).pixels)
     assert capfd.readouterr() == ("", "")
 
