@@ -1,6 +1,5 @@
 """Table 1 of Complementary Ensemble Learning: five backbones on three sets, with `--recipe paper`."""
 
-import csv
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,19 +42,19 @@ def run(data: Path, work: Path, whole: bool, threads: int | None) -> None:
     rows = []
     for title, backbone in BACKBONES.items():
         name = next(filter(has_weights, backbone.names), None)
+        if name is None:
+            continue
         for column, published in zip(COLUMNS, backbone.published, strict=True):
-            cells = ["not run", "", ""]
-            if column == "eardrum" or (name and (whole or title == "InceptionV3")):
-                settings = SETS[column] | ({} if whole else FROZEN | {"epochs": FROZEN_EPOCHS[column]})
-                settings |= {"backbone": name or backbone.names[0], "size": backbone.size, "threads": threads}
-                labelled = labelled_set(data, column, 0, work)
-                if not name:
-                    labelled, settings = thinned(labelled), settings | {"weights": "random", "epochs": 1}
-                kind = "random" if not name else "whole" if whole else "frozen"
-                cells = cell(labelled, work / f"{column}.{settings['backbone']}.{kind}", settings)
-            rows.append(
-                [f"{title}, `{name or backbone.names[0]}`" * (column == "eardrum"), column, published, *cells]
-            )
+            if not (whole or column == "eardrum" or title == "InceptionV3"):
+                continue
+            settings = SETS[column] | {"backbone": name, "size": backbone.size, "threads": threads}
+            if not whole:
+                settings |= FROZEN | {"epochs": FROZEN_EPOCHS[column]}
+            elif column == "eardrum":
+                settings["augment"] = "rotate-flip"  # as in the paper
+            model = work / f"{column}.{name}.{'whole' if whole else 'frozen'}"
+            cells = cell(labelled_set(data, column, 0, work), model, settings)
+            rows.append([f"{title}, `{name}`", column, published, *cells])
     print_table(["Backbone", "Set", "The paper", "Ours", "Mended, made", "p"], rows, texts=2)
 
 
@@ -68,21 +67,11 @@ def has_weights(name: str) -> bool:
     return True
 
 
-def thinned(fold: Path) -> Path:
-    """A tenth of the images: enough to show that a backbone without weights trains, exports and predicts."""
-    path = fold.with_suffix(".thinned.csv")
-    with fold.open(newline="") as source, path.open("w", newline="") as target:
-        csv.writer(target).writerows(list(csv.reader(source))[::10])
-    return path
-
-
 def cell(labelled: Path, model: Path, settings: dict[str, Any]) -> list[str]:
     stored = model.with_name(f"{model.name}.json")
     if not model.exists():
         train(labelled, model, recipe="paper", resume=True, progress=TerminalProgress(), **settings)
     result = evaluated(model, labelled, stored, group=settings.get("group"), threads=settings["threads"])
-    if "weights" in settings:
-        return ["runs, with random weights", "", ""]
     primary, *_, ensemble = result.comparison
     accuracies = ", ".join(f"{100 * each.accuracy.value:.2f}" for each in (primary, ensemble))
     return [accuracies, f"{ensemble.mended}, {ensemble.made}", f"{ensemble.p_value:.2g}"]

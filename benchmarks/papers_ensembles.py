@@ -16,8 +16,10 @@ from cel_edge.fitting.calibration import uncalibrated
 from cel_edge.model.cascade import softmax
 from cel_edge.training.publish.stacking import fit_stack
 
-MEMBERS, EPOCHS = 30, 20
-BATCH, LEARNING_RATE = 100, 0.1  # plain gradient descent; the paper names neither
+MEMBERS = 30
+EPOCHS = 20
+BATCH = 100
+LEARNING_RATE = 0.1  # plain gradient descent; the paper names neither
 TRAINED = 50_000  # the other 10,000 training images are kept for the stacked layer
 HELD, TEST = slice(0, 10_000), slice(10_000, None)  # of the images after those
 
@@ -31,7 +33,8 @@ def run(mnist: Path, work: Path) -> None:
         stored(work / f"ensembles.member-{seed}.npy", partial(train_member, seed, images, labels))
         for seed in range(MEMBERS)
     ]
-    logits, labels = np.stack(members, axis=1), labels[TRAINED:]  # epochs × members × images × classes
+    logits = np.stack(members, axis=1)  # epochs × members × images × classes
+    labels = labels[TRAINED:]
     stacked = [
         stored(work / f"ensembles.stacked-{epoch + 1}.npy", partial(stack_members, each, labels))
         for epoch, each in enumerate(logits)
@@ -54,9 +57,11 @@ def train_member(seed: int, images: torch.Tensor, labels: Indices) -> Logits:
     for convolution in (h1, h2):
         nn.init.kaiming_normal_(convolution.weight)
     frozen = nn.Sequential(h1, nn.ReLU(), h2, nn.ReLU(), nn.Flatten()).requires_grad_(False)
-    features, targets = torch.cat([frozen(part) for part in images.split(500)]), torch.from_numpy(labels)
+    features = torch.cat([frozen(part) for part in images.split(500)])
+    targets = torch.from_numpy(labels)
     learned = nn.Sequential(nn.Linear(7 * 7 * 12, 30), nn.ReLU(), nn.Linear(30, 10))
-    optimizer, logits = torch.optim.SGD(learned.parameters(), LEARNING_RATE), []
+    optimizer = torch.optim.SGD(learned.parameters(), LEARNING_RATE)
+    logits = []
     for _ in range(EPOCHS):
         for rows in torch.randperm(TRAINED).split(BATCH):
             optimizer.zero_grad()
@@ -91,8 +96,10 @@ def averaged_error(logits: Logits, size: int, labels: Indices) -> float:
 
 
 def draw(logits: Logits, stacked: list[Logits], labels: Indices) -> Figure:
-    epochs, sizes = np.arange(1, EPOCHS + 1), np.arange(1, MEMBERS + 1)
-    single, layer = error(logits, labels), error(np.stack(stacked), labels)
+    epochs = np.arange(1, EPOCHS + 1)
+    sizes = np.arange(1, MEMBERS + 1)
+    single = error(logits, labels)
+    layer = error(np.stack(stacked), labels)
     average = [averaged_error(each, MEMBERS, labels) for each in logits]
     budgets = [size for size in sizes if MEMBERS % size == 0 and MEMBERS // size <= EPOCHS]
     shared = [averaged_error(logits[MEMBERS // size - 1], size, labels) for size in budgets]

@@ -17,11 +17,13 @@ PUBLISHED = {"mnist": (99.21, 99.41), "fashion-mnist": (92.81, 93.45)}
 # The paper names no schedule. This is that of the Keras example which it follows.
 RECIPES = {"paper": {"recipe": "paper", "epochs": 12, "augment": "none"}, "default": {}}
 SPLIT = {"train": slice(0, 40_000), "val": slice(40_000, 50_000), "test": slice(50_000, 60_000)}
-CONFIDENT, HEATMAPS = 0.9, 500
+CONFIDENT = 0.9
+HEATMAPS = 500
 
 
 def run(official: Path, work: Path, threads: int | None) -> None:
-    name, rows = official.name, []
+    name = official.name
+    rows = []
     samples = [sample for sample in read_labelled(official) if sample.split == "train"]
     split = write_split(samples, work / name)
     rows.append(["The paper", "Its own", *PUBLISHED[name], "", ""])
@@ -69,7 +71,8 @@ def figure_1(primary: Classifier, samples: list[Sample]) -> Figure:
             ["Our primary", f"{(~low).sum():,}", low.sum(), wrong.sum(), f"{low[wrong].mean():.0%}"],
         ],
     )
-    figure, bins = Figure(figsize=(9, 2.8), layout="constrained"), np.linspace(0, 1, 11)
+    figure = Figure(figsize=(9, 2.8), layout="constrained")
+    bins = np.linspace(0, 1, 11)
     images, errors = figure.subplots(1, 2)
     images.hist(margins, bins, log=True, rwidth=0.9)
     images.set(title="1a. Validation images", xlabel="The primary's margin", ylabel="Images")
@@ -82,7 +85,8 @@ def figure_1(primary: Classifier, samples: list[Sample]) -> Figure:
 
 def figure_2(primary: Classifier, samples: list[Sample]) -> Figure:
     """For each class, its surest and its least sure training image under the class's mean heatmap."""
-    figure, rng = Figure(figsize=(7, 11), layout="constrained"), np.random.default_rng(0)
+    figure = Figure(figsize=(7, 11), layout="constrained")
+    rng = np.random.default_rng(0)
     halves = figure.subfigures(1, 2)
     grids = [half.subplots(len(primary.classes), 3) for half in halves]
     for half, title in zip(halves, ("2a. High margin", "2b. Low margin"), strict=True):

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import click
 
-from cel_edge.cli.options import Command, data_options, model_output, numbers
+from cel_edge.cli.options import Command, data_options, model_output, numbers, rate
 from cel_edge.cli.terminal import TerminalProgress, show, show_table, with_flags
 from cel_edge.model.heads import OK_ACCURACY
 from cel_edge.model.manifest import Method
@@ -36,6 +36,7 @@ _HEADINGS = {
     "device": "The machine",
     "epochs": "Training",
     "backbone": "The members",
+    "help": "Help",
 }
 
 
@@ -44,7 +45,7 @@ class _Grouped(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: list[tuple[str, list[tuple[str, str]]]] = [("Options", [])]
-        for parameter in self.params:
+        for parameter in self.get_params(ctx):
             if parameter.name in _HEADINGS:
                 sections.append((_HEADINGS[parameter.name], []))
             if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
@@ -73,7 +74,7 @@ def _choice(flag: str, kind: Any, text: str, **more: Any) -> Callable[[Command],
 @click.option("--resume", is_flag=True, help="Carry on an interrupted run.")
 @click.option(
     "--test-share",
-    type=float,
+    type=rate,
     metavar="SHARE",
     help="Set this share of the patients aside, such as 0.2, and end with the figures for them.",
 )
@@ -87,7 +88,7 @@ def _choice(flag: str, kind: Any, text: str, **more: Any) -> Callable[[Command],
 )
 @click.option(
     "--ok-accuracy",
-    type=float,
+    type=rate,
     metavar="RATE",
     help=f"The share of `ok` results that must be right.  [default: {OK_ACCURACY}]",
 )

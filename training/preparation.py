@@ -56,11 +56,14 @@ def prepare_job(
     seen = np.zeros(len(data.survey.samples), bool)
     if start:
         data, seen = with_fresh_evidence(data, start.model, progress)
+        settings = start.carry_over(settings, data, progress)
+        for caution in start.cautions(settings, seen):
+            progress.note(caution)
     plan = make_plan(
         settings,
         images=len(data.train),
         side=data.survey.side,
-        colour=_in_colour(data, settings, start, progress),
+        colour=_in_colour(data, settings, start),
         inherited=start.inherited(data) if start else None,
     )
     fingerprint, held_out = record_held_out(data.survey, data.validation)
@@ -97,14 +100,10 @@ def _check_kind(data: TrainingSet, settings: Settings) -> None:
         )
 
 
-def _in_colour(data: TrainingSet, settings: Settings, start: StartModel | None, progress: Progress) -> bool:
+def _in_colour(data: TrainingSet, settings: Settings, start: StartModel | None) -> bool:
     if settings.primary:
         return checkpoint_channels(settings) == 3
-    if start is None:
-        return data.survey.colour
-    if data.survey.colour and not start.colour:
-        progress.note("The start model sees only grey, so the new one will not see these images' colours")
-    return start.colour
+    return start.colour if start else data.survey.colour
 
 
 def _identity(data: TrainingSet, settings: Settings, plan: Plan, ranks: Ranks, files: object) -> str:

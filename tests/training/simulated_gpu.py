@@ -1,8 +1,8 @@
 """A PyTorch device, `sim`, that stands in for a GPU where there is none.
 
 It computes on the CPU. Like CUDA, it refuses an operation on tensors of two devices, cannot be read by numpy,
-runs convolutions and matrix products in float16 under autocast, and can run out of memory. It knows nothing of
-pinned memory, cuDNN or NCCL. Importing this module registers the device for good, so use a process of its own.
+runs convolutions and linear layers in float16 under autocast, and can run out of memory. It knows nothing of
+pinned memory, cuDNN or NCCL. Importing this module registers the device for good, so use a separate process.
 """
 
 from collections import Counter

@@ -125,6 +125,17 @@ def test_a_heatmap_is_strongest_where_the_evidence_is(tiny_experts):
     assert (column + 0.5) / len(heatmap) == pytest.approx(104 / 128, abs=0.15)
 
 
+def test_features_made_in_bfloat16_are_near_those_that_the_file_will_give(tiny_experts, monkeypatch):
+    encoder = build_encoder("test_convnext", PixelInput(size=64, channels=1))
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 64, 64, 1), np.uint8)
+    made = []
+    for native in (False, True):
+        monkeypatch.setattr(features, "computes_in_bfloat16", lambda _, native=native: native)
+        made.append(features.extract(encoder, pixels, torch.device("cpu")))
+    assert made[1].dtype == np.float32
+    assert 0 < np.abs(made[1] - made[0]).max() < 0.05 * np.abs(made[0]).max()
+
+
 def test_a_resumed_run_extracts_only_the_features_that_it_lacks(
     small_set, tmp_path, tiny_experts, monkeypatch
 ):

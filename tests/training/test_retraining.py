@@ -12,7 +12,8 @@ from cel_edge import Classifier, find_images
 from cel_edge.errors import ModelError, SettingError
 from cel_edge.fitting.fitted import roles
 from cel_edge.inference.members import Members
-from cel_edge.model import read_model
+from cel_edge.model import read_model, write_model
+from cel_edge.model.manifest import Reading, Target
 from cel_edge.progress import LOGGED
 from cel_edge.training import Settings, train
 from cel_edge.training.algorithm import site_repeats
@@ -118,6 +119,30 @@ def test_a_model_of_format_1_knows_its_whole_set_beside_another(trained, trainin
     data = job_for(training_set, other_set, group=GROUP, seed=3).data
     _, seen = with_fresh_evidence(data, old, LOGGED)
     assert seen.sum() == sum(model.manifest.training.subsets[0])
+
+
+def test_the_crop_is_kept_and_the_intended_use_only_with_the_classes(trained, tmp_path, caplog):
+    model = read_model(trained)
+    manifest = replace(model.manifest, intended_use="Bars and rings", reading=Reading(crop="square"))
+    write_model(model.changed(manifest, {}), "", tmp_path / "start", overwrite=False)
+    data = write_set(tmp_path / "set", 4, seed=2)
+    settings = job_for(data, start_from=tmp_path / "start").settings
+    assert (settings.crop, settings.intended_use) == ("square", "Bars and rings")
+    assert "cropped as the start model's" in caplog.text
+    (data / "down").rename(data / "zigzag")
+    assert job_for(data, start_from=tmp_path / "start").settings.intended_use is None
+
+
+def test_what_the_start_model_cannot_vouch_for_is_said_first_and_kept_in_the_card(
+    small_set, tmp_path, caplog
+):
+    model = read_model(STORED / "format-1")
+    target = Target(label=model.manifest.classes[0], rate=0.9, sensitivity=0.9, specificity=0.5)
+    write_model(model.changed(replace(model.manifest, targets=(target,)), {}), "", tmp_path / "start", False)
+    train(small_set, tmp_path / "m", start_from=tmp_path / "start", epochs=1, complements=0, **QUICK)
+    for text in (caplog.text, (tmp_path / "m" / "README.md").read_text("utf-8")):
+        assert "tune with `sensitivity=` again" in text
+        assert "does not record which images" in text
 
 
 def test_a_site_counts_as_the_square_root_of_its_size():

@@ -11,6 +11,7 @@ from cel_edge.arrays import Indices
 from cel_edge.images import Pixels
 from cel_edge.progress import Progress
 
+from ..loop.device import computes_in_bfloat16
 from ..loop.workspace import Workspace
 from ..networks.backbones import to_images
 from ..networks.expert import Encoder
@@ -24,21 +25,13 @@ _GPU_BATCH = 16
 
 def extract(encoder: Encoder, pixels: Pixels, device: torch.device) -> Features:
     """The features of N×H×W×C pixels. `encoder` is on `device`."""
-    on_cpu = device.type == "cpu"
     parts = []
-    for batch in torch.split(torch.from_numpy(pixels), _CPU_BATCH if on_cpu else _GPU_BATCH):
+    for batch in torch.split(torch.from_numpy(pixels), _CPU_BATCH if device.type == "cpu" else _GPU_BATCH):
         with torch.no_grad():
-            with torch.autocast("cpu", torch.bfloat16, enabled=on_cpu and has_bfloat16()):
+            with torch.autocast("cpu", torch.bfloat16, enabled=computes_in_bfloat16(device)):
                 maps = encoder.maps(to_images(batch.to(device)))
             parts.append(encoder.pool([each.float() for each in maps]))
     return torch.cat(parts).cpu().numpy()
-
-
-def has_bfloat16() -> bool:
-    """Whether the processor computes in bfloat16 itself. It is then far faster, and otherwise far slower."""
-    if not hasattr(torch.cpu, "get_capabilities"):  # an older PyTorch
-        return False
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def cached_features(

@@ -47,6 +47,13 @@ def _problem(gpu: Gpu, device: torch.device) -> str | None:
     return None
 
 
+def computes_in_bfloat16(device: torch.device) -> bool:
+    """Whether this is a processor that has bfloat16. That is far faster there, and far slower elsewhere."""
+    if device.type != "cpu" or not hasattr(torch.cpu, "get_capabilities"):  # an older PyTorch lacks it
+        return False
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 @contextmanager
 def own_torch_state(device: torch.device, seed: int, threads: int | None) -> Iterator[None]:
     """Seed PyTorch and set its threads, and give the caller's back afterwards."""

@@ -49,7 +49,9 @@ class Workspace:
             self.folder.mkdir(mode=0o700, exist_ok=True)  # it will hold patients' images
             if not (self._resume and self._has_checkpoints()):
                 self._empty()
-                (self.folder / _RUN).write_text(run, "ascii")
+                (self.folder / _RUN).touch()  # first, so that the folder is never full and unmarked
+                with whole_file(self.folder / _RUN) as marker:
+                    marker.write(run.encode())
             elif not self._belongs_to(run):
                 raise OutputError(
                     f"{self.folder}: the data or the settings have changed since this run began; "

@@ -1,9 +1,9 @@
 """The model card that training writes. It holds no path and no file name of the training machine."""
 
+import re
 import shlex
 from dataclasses import fields
 
-from cel_edge.cli.terminal import with_flags
 from cel_edge.model import Model
 from cel_edge.model.wording import intended_use
 from cel_edge.text import markdown, printable
@@ -18,7 +18,9 @@ _METHODS = {
     "average": "The average of independently trained copies of",
     "stacked": "A softmax layer over independently trained copies of",
 }
-_PATHS = {"weights": "FILE", "primary": "FILE", "foreign": "DIR", "start_from": "MODEL"}
+_CODE = re.compile(r"(`ok`|`[a-z_]+=`)")
+_PATHS = {"weights": "FILE", "primary": "FILE", "foreign": "DIR", "start_from": "START"}
+_OPTION_NAMES = {"start_from": "from"}  # those that are not spelled as their keyword
 _NOT_IN_THE_COMMAND = ("device", "threads", "intended_use")
 
 
@@ -68,7 +70,7 @@ def _command(settings: Settings, sets: int) -> list[str]:
         value = getattr(settings, field.name)
         if value == field.default or field.name in _NOT_IN_THE_COMMAND:
             continue
-        flag = with_flags(f"`{field.name}=`")
+        flag = "--" + _OPTION_NAMES.get(field.name, field.name.replace("_", "-"))
         if field.name == "expert":
             for name in settings.named_experts or ["none"]:
                 words += [flag, name]
@@ -82,8 +84,9 @@ def _command(settings: Settings, sets: int) -> list[str]:
 
 
 def _sentence(text: str) -> str:
-    """Class names in it stay plain text, and the name of the status stays code."""
-    return "`ok`".join(markdown(part) for part in text.split("`ok`"))
+    """Class names in it stay plain text, while the status `ok` and keywords stay code."""
+    parts = _CODE.split(text)
+    return "".join(part if _CODE.fullmatch(part) else markdown(part) for part in parts)
 
 
 def _table(rows: Table) -> str:

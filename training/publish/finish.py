@@ -39,11 +39,11 @@ def publish(job: Job, trained: Trained, given: Settings, folder: Path, overwrite
     )
     summary = _summarise(job, model, answers)
     card = model_card(model, given, job.plan, summary, job.start.model if job.start else None)
-    write_model(model, card, folder, overwrite)
-    if trained.experts:
+    if trained.experts:  # before the model, since a run that has its model is never taken up again
         summary = replace(
             summary, doubtful_labels=write_doubts(_doubts(job, trained, scores), folder, overwrite)
         )
+    write_model(model, card, folder, overwrite)
     return summary
 
 
@@ -151,6 +151,7 @@ def _summarise(job: Job, model: Model, answers: list[Answers]) -> Summary:
         ),
         early_exit_rate=float(np.concatenate([each.early_exit for each in answers]).mean()),
         promise=tuple(describe_promise(model)),
+        cautions=job.start.cautions(job.settings, job.seen) if job.start else (),
         size=sum(len(model.files[entry.file]) for entry in manifest.files()),
         timing=time_model(model),
     )

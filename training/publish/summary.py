@@ -26,6 +26,7 @@ class Summary:
     comparison: Comparison  # of the ensemble with the primary, on the validation images
     early_exit_rate: float
     promise: tuple[str, ...]  # what `ok` is worth, as sentences
+    cautions: tuple[str, ...]  # the safeguards of the start model that this one lacks
     size: int  # of the model's files, in bytes
     timing: Timing | None = field(default=None, compare=False)
     doubtful_labels: Path | None = field(default=None, compare=False)
@@ -71,6 +72,7 @@ class Summary:
         lines = [self.comparison.verdict if len(self.members) > 1 else "There are no complements."]
         lines.append(f"Early exits: {self.early_exit_rate:.1%}.")
         lines += self.promise
+        lines += self.cautions
         if not self.fresh_evidence:
             lines.append(_NO_FRESH_EVIDENCE)
         elif self.test:

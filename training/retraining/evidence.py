@@ -22,11 +22,6 @@ def with_fresh_evidence(data: TrainingSet, start: Model, progress: Progress) -> 
     """
     survey = data.survey
     known = _roles_by_site(start, survey)
-    if start.manifest.fitted is None and not known.trained.any():
-        progress.note(
-            "The start model does not record which images it trained on. "
-            "If any of these were among them, the figures and the promise of `ok` will be too good"
-        )
 
     def with_their_patients(images: Mask) -> Mask:
         return np.isin(survey.clusters, survey.clusters[images])

@@ -6,12 +6,15 @@ from typing import Any
 
 import torch
 
+from cel_edge.arrays import Mask
 from cel_edge.datasets import TrainingSet
 from cel_edge.datasets.classes import folded
 from cel_edge.datasets.findings import finding_key
 from cel_edge.errors import ModelError, SettingError
+from cel_edge.fitting.fitted import lists_its_training_images
 from cel_edge.model import Model
 from cel_edge.model.manifest import FINDING_CLASSES
+from cel_edge.progress import Progress
 
 from ..experts.fit import ExpertStart
 from ..networks.backbones import Network, build_network
@@ -56,7 +59,6 @@ class StartModel:
             "size": settings.size or self._networks[0].input.size,
             "bits": read.bits,
             "crop": read.crop,
-            "intended_use": settings.intended_use or self.model.manifest.intended_use,
         }
         if settings.ok_accuracy is None and (promise := self.model.heads[0].promise):
             changes["ok_accuracy"] = promise.rate
@@ -70,6 +72,38 @@ class StartModel:
             elif method == "complementary" and len(self._networks) > 1 and not settings.size:
                 changes["complement_size"] = last.input.size
         return replace(settings, **changes)
+
+    def carry_over(self, settings: Settings, data: TrainingSet, progress: Progress) -> Settings:
+        """The settings with the model's intended use, if its classes stay. Notes say what else differs."""
+        manifest = self.model.manifest
+        if data.survey.colour and not self.colour:
+            progress.note("The start model sees only grey, so the new one will not see these images' colours")
+        if manifest.reading.crop is not None and settings.crop == manifest.reading.crop:
+            progress.note("The images are cropped as the start model's were; `crop=` gives another part")
+        if settings.intended_use is None and self._same_outputs(data):
+            return replace(settings, intended_use=manifest.intended_use)
+        return settings
+
+    def cautions(self, settings: Settings, seen: Mask) -> tuple[str, ...]:
+        """The safeguards that the new model lacks. `seen` marks the images that this one has recognised."""
+        manifest = self.model.manifest
+        lines = []
+        if manifest.checks and manifest.checks.foreign and settings.foreign is None:
+            lines.append(
+                "The start model was taught to refuse some foreign images, and the new one is not. "
+                "Give them with `foreign=`, here or to cel-edge tune."
+            )
+        if manifest.targets:
+            lines.append(
+                "The start model was tuned to a sensitivity, and the new one is not. "
+                "Run cel-edge tune with `sensitivity=` again."
+            )
+        if not (lists_its_training_images(self.model) or seen.any()):
+            lines.append(
+                "The start model does not record which images it trained on. "
+                "If any of these were among them, the figures and the promise of `ok` are too good."
+            )
+        return tuple(lines)
 
     def inherited(self, data: TrainingSet) -> Inherited:
         return Inherited(
