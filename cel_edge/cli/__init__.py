@@ -1,5 +1,6 @@
 """The `cel-edge` command. Each subcommand parses, calls the library and prints."""
 
+import gc
 import io
 import logging
 import os
@@ -103,9 +104,11 @@ def main() -> None:
             )
     logging.getLogger("cel_edge").addHandler(Notes())
     cv2.setNumThreads(0)  # the workers already fill the cores
+    gc.freeze()  # what the imports made lives as long as the process, so the collector need not visit it
     try:
         cli(prog_name="cel-edge")
     finally:
+        gc.freeze()  # nor the rest, as Python exits; every output has been closed by now
         try:
             sys.stdout.flush()
         except OSError:  # already reported; without this Python would try again as it exits, and complain

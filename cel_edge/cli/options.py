@@ -40,10 +40,12 @@ def rate(text: str) -> float:
 def _crop(text: str) -> Crop:
     if text.lower() == "square":
         return "square"
+    if text.lower() == "none":
+        return "none"
     try:
         x, y, width, height = map(int, text.split(","))
     except ValueError:
-        raise click.BadParameter(f"{text!r} is neither X,Y,W,H in pixels nor `square`") from None
+        raise click.BadParameter(f"{text!r} is not X,Y,W,H in pixels, `square` or `none`") from None
     return x, y, width, height
 
 
@@ -60,8 +62,8 @@ device_options = together(
 crop_option = click.option(
     "--crop",
     type=_crop,
-    metavar="X,Y,W,H|square",
-    help="Use only this part of each image, in pixels from its top left. A model remembers its own.",
+    metavar="X,Y,W,H|square|none",
+    help="Use only this part of each image. It replaces the part that the model remembers.",
 )
 read_options = together(
     click.option(

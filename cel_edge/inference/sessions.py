@@ -30,8 +30,7 @@ _UNWANTED = {"WeightBiasQuantization"}
 # The cause, amid the C++ signatures and build paths of an error from one of NVIDIA's libraries.
 _NVIDIA_FAILURE = re.compile(r"CU[A-Z_]+ failure \d+: [^;]*[^; ]")
 
-# Held while a session opens, and across a fork, so that no child inherits one that is half open.
-_opening = threading.Lock()
+# Those that a forked child must not go on with.
 _in_use: "weakref.WeakSet[Session]" = weakref.WeakSet()
 
 
@@ -96,6 +95,7 @@ class Session:
         # ONNX Runtime's sessions by the size of their batches. None is the size of one that takes any.
         self._opened: dict[int | None, Any] = {}
         self._inputs: list[str] = []
+        self._opening = threading.Lock()
         self._turn = threading.Lock() if self._provider.serial else nullcontext()
         self._lost_in_fork = False
 
@@ -109,6 +109,11 @@ class Session:
             for start in range(0, len(inputs[0]), most)
         ]
         return {name: np.concatenate([part[index] for part in parts]) for index, name in enumerate(outputs)}
+
+    def open(self) -> None:
+        """Load the graph now, for every size of batch."""
+        for size in self._provider.batch_sizes or (None,):
+            self._open(size)
 
     def _call_padded(self, inputs: Sequence[Array], outputs: Sequence[str]) -> list[Array]:
         count = len(inputs[0])
@@ -133,12 +138,12 @@ class Session:
                 '"spawn" method and load the model in each, or set `device=` to cpu'
             )
         ort = runtime()
-        with _opening:
+        _in_use.add(self)
+        with self._opening:
             if size not in self._opened:
                 session = self._load(ort)
                 self._inputs = [argument.name for argument in session.get_inputs()]
                 self._opened[size] = session
-                _in_use.add(self)
             return self._opened[size]
 
     def _load(self, ort: Any) -> Any:
@@ -175,16 +180,14 @@ class Session:
             # Never freed, since freeing it would wait for ever for those threads to end.
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
         self._opened = {}
+        self._opening = threading.Lock()  # one of those threads may have held it
         self._lost_in_fork = self._provider.accelerator is not None
 
 
 def _after_fork_in_child() -> None:
     for session in _in_use:
         session._abandon()
-    _opening.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_after_fork_in_child
-    )
+    os.register_at_fork(after_in_child=_after_fork_in_child)

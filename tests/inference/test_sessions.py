@@ -2,20 +2,34 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
-from handmade import halves
+from handmade import halves, write_handmade
 from samples import write_dicom
 
-from cel_edge import ModelError
+from cel_edge import Classifier, ModelError
 from cel_edge.inference.sessions import Session
+from cel_edge.model import read_model
 
 
 def test_a_file_that_is_no_graph_is_named():
     with pytest.raises(ModelError, match=r"^m/primary\.onnx: ONNX Runtime .* cannot load"):
         Session(b"junk", "m/primary.onnx").run([np.zeros(1)], ["logits"])
+
+
+@pytest.mark.parametrize(
+    ("threads", "small", "opened"),
+    [(2, True, ["complement-1", "primary"]), (1, True, ["primary"]), (2, False, ["primary"])],
+)
+def test_only_a_small_complement_opens_before_it_is_asked(tmp_path, monkeypatch, threads, small, opened):
+    loaded, load = [], Session._load
+    model = read_model(write_handmade(tmp_path / "model", tail=small))
+    monkeypatch.setattr(Session, "_load", lambda self, ort: loaded.append(self.name) or load(self, ort))
+    assert Classifier(model, device="cpu", threads=threads).predict(halves(0, 255)).members_run == 1
+    assert sorted(Path(name).stem for name in loaded) == opened
 
 
 def test_a_broken_install_is_explained(handmade, tmp_path):
