@@ -10,7 +10,7 @@ from .model.wording import describe_promise, intended_use
 
 
 def inspect(classifier: Classifier) -> dict[str, Any]:
-    """What `cel-edge inspect --json` prints. Raises DeviceError if the self-test fails."""
+    """What `cel-edge inspect` prints as JSON. Raises DeviceError if the self-test fails."""
     model = classifier.model
     manifest = model.manifest
     return {

@@ -22,6 +22,9 @@ from .samples import Sample, Split
 from .similarity import THUMBNAIL, near_identical
 
 MAX_FRAMES = 16  # of one file: neighbouring frames add little, and a long clip must not outweigh the rest
+# A few raw images among processed ones are strays, which must not teach a model to accept their kind.
+_RAW_SHARE = 0.1
+_RAW_STRAY = "the DICOM image is marked FOR PROCESSING, and few others of this set are"
 _DECODED_SIDE = 128  # px
 # A pixel has colour if its channels differ by more than JPEG's noise, an image if more of its pixels do
 # than a marker covers, and a set if more than a few of its images do.
@@ -95,6 +98,10 @@ def survey(
             unreadable.append((sample, result))
         else:
             seen += result
+    if 0 < sum(image.for_processing for image in seen) < _RAW_SHARE * len(seen):
+        strays = {image.sample.name: image.sample for image in seen if image.for_processing}
+        unreadable += [(sample, _RAW_STRAY) for sample in strays.values()]
+        seen = [image for image in seen if not image.for_processing]
     if not seen:
         nothing = np.empty(0, np.intp)
         return Survey([], [], unreadable, nothing, nothing, nothing, 0, False)

@@ -27,6 +27,7 @@ _NORMAL_QUANTILE = 2.326  # of the first share
 _FOLDS = 16  # with few patients, larger folds would leave out too much and loosen the threshold
 _STRAY = 4.0  # times the median distance in its class
 _LEAST_SCALE = 0.05  # of the usual deviation, for features that hardly vary
+_COMMON_COMBINATION = 20  # images
 _GREY_KNOWN = 0.1  # the share of grey pictures from which a model of colour knows them too
 _MOST_SHUT_OUT = 0.2  # of a site's own images, by a gate that the model already has
 
@@ -43,9 +44,11 @@ def with_familiarity(
 
     Images that share a number in `groups` are one patient or picture. `foreign` are those to shut out.
     """
-    labels = np.zeros(len(samples), np.intp)
-    if model.manifest.findings is None:
-        labels = np.unique([sample.label for sample in samples], return_inverse=True)[1]
+    _, labels, sizes = np.unique(
+        [sample.label for sample in samples], return_inverse=True, return_counts=True
+    )
+    if model.manifest.findings is not None:  # most combinations of findings are too rare to have a usual
+        labels = np.where(sizes[labels] >= _COMMON_COMBINATION, labels, -1)
     stray = find_strays(scores.summaries, labels, groups)
     if names := [sample.name for sample in itertools.compress(samples, stray)]:
         progress.note(f"Far unlike the others, so not made familiar ({len(names):,}): {', '.join(names[:5])}")

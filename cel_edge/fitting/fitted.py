@@ -18,7 +18,11 @@ from ..model.manifest import HashedFile
 _FILE = "fitted.npy"
 _HASH_BYTES = 6  # among 100,000 images and as many others, one chance in 30,000 of a single false match
 # An image with several roles keeps the highest.
-_SET_ASIDE, _CALIBRATED, _TRAINED = 1, 2, 3
+_SET_ASIDE = 1
+_CALIBRATED = 2
+_TRAINED = 3
+# A row that stands for images which were trained on, but whose hashes are not known.
+_UNLISTED = (bytes(_HASH_BYTES), 4)
 
 
 class Roles(NamedTuple):
@@ -40,6 +44,8 @@ def with_fitted(
     """The model, remembering these digests beside those that it and `inherited` already know."""
     known = _read(model)
     pairs = list(_read(inherited).items()) if inherited else []
+    if inherited and not lists_its_training_images(inherited):
+        pairs.append(_UNLISTED)
     for role, digests in ((_SET_ASIDE, set_aside), (_CALIBRATED, calibrated), (_TRAINED, trained)):
         pairs += [(digest[:_HASH_BYTES], role) for digest in digests]
     for short, role in pairs:
@@ -50,8 +56,9 @@ def with_fitted(
 
 
 def lists_its_training_images(model: Model) -> bool:
-    """A model of format 1 and an imported one do not, even once they are tuned."""
-    return _TRAINED in _read(model).values()
+    """A model of format 1 and an imported one do not, nor any that was trained on from them."""
+    known = _read(model)
+    return _TRAINED in known.values() and _UNLISTED not in known.items()
 
 
 def roles(model: Model, survey: Survey) -> Roles:

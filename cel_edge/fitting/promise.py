@@ -6,18 +6,17 @@ expects. The curve keeps a lucky run of right answers from passing. The standard
 the less evidence there is, the surer a result must be.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from msgspec import structs
 
-from ..arrays import Floats, Indices, Logits, Mask
+from ..arrays import Floats, Indices, Mask
 from ..model.heads import Head, unproven
 from ..model.manifest import ClassEvidence, Promise
 from ..stats.balance import class_weights
 from ..stats.binomial import fewest_trials
-from .answers import Answers, replay_heads
+from .answers import Answers
 from .chance import better_than_chance
 
 # Beyond the promise, up to this share of results is referred in pursuit of this accuracy.
@@ -52,17 +51,6 @@ class Evidence:
         )
 
 
-def with_promises(
-    heads: Sequence[Head],
-    logits: Logits,
-    targets: Indices,
-    patients: Indices,
-    rate: float,
-) -> list[Head]:
-    """Calibrated heads, each with a promise fitted on these images. Their juries stay as they are."""
-    return [with_promise(answers, rate) for answers in replay_heads(heads, logits, targets, patients)]
-
-
 def with_promise(answers: Answers, rate: float, cross_validated: Evidence | None = None) -> Head:
     head = answers.head
     promise = fit_promise(answers, rate, cross_validated)
@@ -89,6 +77,9 @@ def fit_promise(answers: Answers, rate: float, cross_validated: Evidence | None 
     if head.name is None and rate >= _AIM_FROM_RATE:
         floor = max(floor, _bar_for_aim(own))
     bars = fit_bars(evidence, classes, rate, floor, each_label=head.name is not None)
+    if cross_validated and _contradicted(answers, own.certainty >= bars[own.said], rate):
+        evidence = own
+        bars = np.maximum(bars, fit_bars(own, classes, rate, floor, each_label=head.name is not None))
     ok = (own.certainty >= bars[own.said]) & (answers.margin >= head.uncertain_below)
     counts = [
         ClassEvidence(int(mine.sum()), int((mine & ok).sum()), int((mine & ok & own.wrong).sum()))
@@ -105,12 +96,28 @@ def fit_promise(answers: Answers, rate: float, cross_validated: Evidence | None 
     )
 
 
+def _contradicted(answers: Answers, ok: Mask, rate: float) -> bool:
+    """Whether the model's own `ok` results, or its early exits among them, are clearly short of the rate.
+
+    Then the experts' answers are no stand-in for its own, as when validation is on another site's images.
+    """
+    for among in (ok, ok & answers.early_exit):
+        allowed = (1 - rate) * np.count_nonzero(among)
+        if np.count_nonzero(among & ~answers.right) > max(allowed + np.sqrt(allowed * rate), 1):
+            return True
+    return False
+
+
 def fit_bars(evidence: Evidence, classes: int, rate: float, floor: float, each_label: bool) -> Floats:
     """For each label, the least certainty that is ok, or infinity.
 
     With `each_label`, the results of each label must keep the promise by themselves.
     """
     judge = _Judge(evidence, rate)
+    # Half a patient of the rarest class, missed, must fit within the promise. Fewer cannot show such misses.
+    fewest = min(len(np.unique(evidence.patients[evidence.labels == label])) for label in range(classes))
+    if 0.5 / (fewest + 1) / classes > 1 - rate:
+        return np.full(classes, np.inf)
     bars: Floats = np.full(classes, floor)
     if each_label:
         for label in range(classes):

@@ -28,7 +28,7 @@ class Scores:
         return Scores(self.logits[:, rows], self.summaries[rows], self.grey[rows])
 
 
-def shown_pixels(classifier: Classifier, sample: Sample, read: ReadOptions) -> Pixels:
+def shown_pixels(classifier: Classifier, sample: Sample, read: ReadOptions, any_kind: bool = False) -> Pixels:
     """What `predict` would show the members of a sample that a survey has found readable."""
     members = classifier.members
     reading = classifier.model.manifest.reading
@@ -37,7 +37,8 @@ def shown_pixels(classifier: Classifier, sample: Sample, read: ReadOptions) -> P
     except ImageError as error:
         raise sample.changed(error) from error
     try:
-        check_kind(picture, reading)
+        if not any_kind:
+            check_kind(picture, reading)
     except ImageError as error:
         raise DataError(f"{sample.name}: {error}", error.cause) from error
     return shown_box(picture.pixels, reading).cut(picture.pixels)
@@ -51,17 +52,22 @@ def score(
     *,
     complements: bool = True,
     summaries: bool | None = None,
+    any_kind: bool = False,
 ) -> Scores:
     """Score samples that a survey has found readable.
 
     What `read` leaves open is as the model remembers it. By default there are summaries if it checks them.
+    `any_kind` also takes the raw DICOM images that `predict` would refuse.
     """
     members = classifier.members
     read = classifier.model.read_options(read.bits, read.crop)
     with_summaries = classifier.familiarity is not None if summaries is None else summaries
 
     def score_batch(start: int) -> Scores:
-        pixels = [shown_pixels(classifier, sample, read) for sample in samples[start : start + members.batch]]
+        pixels = [
+            shown_pixels(classifier, sample, read, any_kind)
+            for sample in samples[start : start + members.batch]
+        ]
         primary = members.primary(pixels, with_summaries)
         logits = members.all_logits(pixels, primary) if complements else primary[LOGITS][None]
         pooled = primary[SUMMARY] if with_summaries else np.empty((len(pixels), 0), np.float32)

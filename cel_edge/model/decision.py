@@ -55,6 +55,8 @@ def decide(head: Head, outcome: Outcome, oddities: list[Oddity | None]) -> Decis
             reasons.append(oddities[row])
         elif ok_from is None:
             reasons.append("unproven")
+        elif outcome.early_exit[row] and margins[row] < head.promised_from:
+            reasons.append("close_call")
         elif certainty[row] >= ok_from and margins[row] >= head.uncertain_below:
             reasons.append(None)
         else:

@@ -3,6 +3,7 @@
 A model of one label has a single head. A model of findings has a two-class head for each finding.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -25,6 +26,12 @@ class Head:
     cascade: Cascade
     uncertain_below: float = 0.0  # a margin
     promise: Promise | None = None
+    promised_from: float = 0.0  # the margin from which the promise covers an early exit
+
+    def with_alpha(self, alpha: float | None) -> "Head":
+        """For a user's own α. The promise was fitted on the model's exits, and covers no further ones."""
+        own = math.inf if self.cascade.alpha is None else self.cascade.alpha
+        return replace(self.with_cascade(alpha=alpha), promised_from=own if self.promise else 0.0)
 
     def with_cascade(self, **changes: object) -> "Head":
         return replace(self, cascade=replace(self.cascade, **changes))  # type: ignore[arg-type]

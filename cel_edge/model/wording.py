@@ -64,8 +64,10 @@ def _one_label(head: Head, promise: Promise) -> list[str]:
 
 
 def _finding(head: Head, promise: Promise) -> str:
-    if promise.withheld or not promise.classes:
+    if promise.withheld:
         return f"{head.name}: never `ok`, because {_why(promise)}."
+    if not promise.classes:
+        return f"{head.name}: how often it is `ok` was not measured."
     absent, present = promise.classes
     share = (absent.ok + present.ok) / (absent.images + present.images)
     return f"{head.name}: {share:.0%} `ok`. {_wrong(present, 'with')}, and {_wrong(absent, 'without')}."

@@ -65,6 +65,18 @@ def judge(
     promise = original.heads[0].promise
     rate = promise.rate if promise else None
     found += ok_objections(old.ok, new.ok, old.right, new.right, old.patients, rate)
+    # Among all answers, those of one class or of a rare finding would not show.
+    for label, name in enumerate(names):
+        own = old.labels == label
+        wrong_before, wrong_now = (each.ok[own] & ~each.right[own] for each in (old, new))
+        if (
+            own.any()
+            and rate is not None
+            and wrong_now.sum() > max(2 * (1 - rate) * own.sum(), wrong_before.sum() + 1)
+        ):
+            found.append(
+                f"INT8 is wrong and `ok` for {wrong_now.sum()} images of {name}, from {wrong_before.sum()}"
+            )
     return Judgement(
         len(chosen.judged),
         old.figures(original, old_rate),

@@ -51,17 +51,17 @@ def select(model: Model, found: Survey) -> Selection:
         return f"there is no image of {listed(missing)} to judge by" if missing else None
 
     # Images that a model trained on are far from its boundaries, and would hide the changes.
+    learned = np.isin(found.clusters, found.clusters[known.trained]) & ~known.calibrated & ~test
     judged = np.flatnonzero(test & ~known.trained)
     sources = ["the test split"] if len(judged) else []
     if shortfall(judged):
-        if known.trained.any():
-            others = np.flatnonzero(~test & ~known.trained)
-            sources.append("those that training held out")
+        others = np.flatnonzero(~test & ~learned)
+        if learned.sum() >= min(MOST_CALIBRATED, len(others) / 2):
+            sources.append("those that it did not train on")
         else:
-            rows = np.flatnonzero(~test)
-            share = min(max(2 / 3, 1 - MOST_CALIBRATED / len(rows)), MOST_JUDGED / len(rows))
+            share = min(max(2 / 3, 1 - MOST_CALIBRATED / len(others)), MOST_JUDGED / len(others))
             names = manifest.classes if manifest.findings is None else ("no finding", "any finding")
-            others = rows[split_off(np.array(names)[labels[rows]], found.clusters[rows], share, seed=0)]
+            others = others[split_off(np.array(names)[labels[others]], found.clusters[others], share, seed=0)]
             sources.append("a part split off")
         judged = np.union1d(judged, others)
     if not len(judged):

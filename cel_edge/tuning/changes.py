@@ -17,7 +17,8 @@ def describe_changes(before: Sequence[Answers], after: Sequence[Answers]) -> lis
     for old, new in zip(before, after, strict=True):
         if len(new.labels):
             lines += _head_lines(old, new)
-    exits = f"Early exits: {after[0].early_exit.mean():.1%}, from {before[0].early_exit.mean():.1%}."
+    now, then = (np.concatenate([each.early_exit for each in heads]).mean() for heads in (after, before))
+    exits = f"Early exits: {now:.1%}, from {then:.1%}."
     if after[0].head.cascade.exact:
         return [*lines, f"{exits} The cascade is exact."]
     differing = sum(int(np.count_nonzero(each.said != each.full_sum_said)) for each in after)

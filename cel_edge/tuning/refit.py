@@ -5,13 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from msgspec import structs
 
-from ..arrays import Indices, Logits
+from ..arrays import Indices, Logits, Mask
+from ..fitting.answers import Answers, replay_heads
 from ..fitting.calibration import fit_offsets, with_chain
 from ..model.heads import Head
 from ..model.manifest import Manifest, Promise
 from ..model.stack import Stack
 from . import operating_point
 from .operating_point import allowed_failures, answers, patients_needed, trials
+
+_FOLDS = 5
+_ENOUGH_PER_CLASS = 50
+_MOST_CROSS_FITTED = 2000  # images
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +26,9 @@ class Scored:
     logits: Logits  # members × images × classes
     labels: Indices
     patients: Indices
+
+    def of(self, rows: Mask) -> "Scored":
+        return Scored(self.logits[:, rows], self.labels[rows], self.patients[rows])
 
 
 def refit(manifest: Manifest, head: Head, scored: Scored) -> Head:
@@ -38,6 +46,31 @@ def refit(manifest: Manifest, head: Head, scored: Scored) -> Head:
     experts = [member.is_expert for member in manifest.members]
     weights = cascade.weights if any(experts) or head.name is not None else None
     return with_chain(blank, members, experts, weights, logits, scored.labels, scored.patients)
+
+
+def cross_fitted(manifest: Manifest, original: Head, fitted: Answers, scored: Scored) -> Answers:
+    """The answers `fitted`, each from offsets that were fitted without its patient.
+
+    With few images to a class, offsets flatter the very images that they were fitted on.
+    """
+    classes = len(original.classes)
+    if len(scored.labels) > min(_ENOUGH_PER_CLASS * classes, _MOST_CROSS_FITTED):
+        return fitted
+    moved = np.subtract(fitted.head.cascade.offset, refit(manifest, original, scored).cascade.offset)
+    _, first, patients = np.unique(scored.patients, return_index=True, return_inverse=True)
+    folds = (np.argsort(np.argsort(scored.labels[first], kind="stable")) % _FOLDS)[patients]
+    said = fitted.said.copy()
+    certainty = fitted.certainty.copy()
+    for held in (folds == fold for fold in np.unique(folds)):
+        if len(np.unique(scored.labels[~held])) < classes:
+            continue
+        head = refit(manifest, original, scored.of(~held))
+        offset = tuple((moved + head.cascade.offset).tolist())
+        head = head.with_cascade(offset=offset, alpha=fitted.head.cascade.alpha)
+        (part,) = replay_heads([head], scored.logits[:, held], scored.labels[held, None], patients[held])
+        said[held] = part.said
+        certainty[held] = part.certainty
+    return replace(fitted, said=said, certainty=certainty)
 
 
 def to_sensitivity(head: Head, scored: Scored, wanted: int, rate: float) -> tuple[Head, str | None]:

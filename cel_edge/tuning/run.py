@@ -10,13 +10,13 @@ from msgspec import structs
 
 from ..datasets import DataKeywords, DataSettings, Sample, match_classes
 from ..errors import DataError, SettingError
-from ..fitting.answers import replay
+from ..fitting.answers import find_oddities, replay, replay_heads
 from ..fitting.chance import better_than_chance
 from ..fitting.data import survey_for_fitting
 from ..fitting.familiarity import fit_gate, with_familiarity, with_gates
 from ..fitting.fitted import with_fitted
 from ..fitting.foreign import read_foreign
-from ..fitting.promise import with_promises
+from ..fitting.promise import with_promise
 from ..fitting.scoring import Scores, score
 from ..images import ReadOptions
 from ..inference.classifier import Classifier
@@ -24,20 +24,22 @@ from ..model import Model, check_destination, read_model, write_model
 from ..model.card import derived_card
 from ..model.cascade import Cascade
 from ..model.familiarity import Summaries, read_familiarity
-from ..model.heads import OK_ACCURACY, Head, check_intended_use, check_ok_accuracy, has_sensitivity
+from ..model.heads import OK_ACCURACY, Head, check_intended_use, check_ok_accuracy, has_sensitivity, unproven
 from ..model.wording import describe_promise, describe_target
 from ..progress import LOGGED, Progress
 from ..system.files import StrPath
+from ..text import counted
 from .changes import describe_changes, measure_target
 from .operating_point import answers
-from .refit import Scored, lowest_alpha, no_looser, refit, to_sensitivity
-from .site import FEW_PATIENTS, Site, choose_images, with_summary_output
+from .refit import Scored, cross_fitted, lowest_alpha, no_looser, refit, to_sensitivity
+from .site import FEW_IMAGES, FEW_PATIENTS, Site, choose_images, with_summary_output
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _Wanted = dict[int, tuple[int, float]]  # by head: a class, and the share of it to find
 
+_MOST_ODD = 0.25  # of a small site's images
 _RETRAIN = "To learn from these images, train on them with `start_from=` this model"
 
 
@@ -88,15 +90,15 @@ def tune(
     fitted = scores.of(site.fitted)
 
     heads, shortfalls = _fit_heads(original, site, fitted, wanted, may_differ, str(data))
-    heads = with_promises(heads, fitted.logits, site.targets, site.patients, rate)
-    if site.is_small:
-        heads = [no_looser(new, old) for new, old in zip(heads, original.heads, strict=True)]
+    heads = _with_promises(classifier, heads, site, fitted, rate)
     if all(head.promise and head.promise.withheld for head in heads):
         shortfalls.append(f"These images cannot keep the promise of `ok`, so it is withheld. {_RETRAIN}.")
     tuned = _with_checks(
         tuned.with_heads(heads), site, scores, _summaries(classifier, strangers, progress), progress
     )
-    tuned = with_fitted(tuned, calibrated=site.digests)
+    # What was left out for being the training patients' must be left out the next time too.
+    calibrated = [site.digests[row] for row in site.fitted]
+    tuned = with_fitted(tuned, calibrated=calibrated, trained=set(site.digests) - set(calibrated))
 
     before = replay(classifier, fitted, site.targets, site.patients)
     after = replay(
@@ -138,7 +140,9 @@ def _wanted(model: Model, sensitivity: tuple[str, float] | Mapping[str, float] |
     asked = (
         dict(sensitivity) if isinstance(sensitivity, Mapping) else dict([sensitivity] if sensitivity else [])
     )
-    if not asked and has_sensitivity(manifest):
+    repeated = match_classes(list(asked), manifest.classes)
+    dropped = [each for each in manifest.targets if manifest.classes.index(each.label) not in repeated]
+    if (has_sensitivity(manifest) and not asked) or (manifest.findings is not None and dropped):
         raise SettingError(
             f"{model.folder}: was tuned to a sensitivity, which tuning again would drop; "
             "repeat `sensitivity=`, or tune the model that it came from"
@@ -198,7 +202,8 @@ def _fit_heads(
     if not useful:
         raise DataError(
             f"{data}: the model is not clearly better than chance on these images, even with its offsets "
-            f"fitted; check their labels. {_RETRAIN}",
+            f"fitted. They are of {counted(len(np.unique(site.patients)), 'patient')}: add more, or "
+            f"check their labels. {_RETRAIN}",
             "no_better_than_chance",
         )
     # All heads share one α, so the most cautious decides.
@@ -206,10 +211,31 @@ def _fit_heads(
     return [head.with_cascade(alpha=shared) for head in heads], list(dict.fromkeys(filter(None, shortfalls)))
 
 
+def _with_promises(
+    classifier: Classifier, heads: list[Head], site: Site, scores: Scores, rate: float
+) -> list[Head]:
+    """`classifier` has the heads and the checks from before tuning."""
+    answered = replay_heads(heads, scores.logits, site.targets, site.patients)
+    manifest = classifier.model.manifest
+    if manifest.findings is None:
+        scored = Scored(scores.logits, site.targets[:, 0], site.patients)
+        answered = [cross_fitted(manifest, classifier.heads[0], answered[0], scored)]
+    promised = [with_promise(each, rate) for each in answered]
+    if not site.is_small:
+        return promised
+    # The old checks stay, so these offsets will meet the old kind of image. They must be fitted on that kind.
+    odd = np.mean([oddity is not None for oddity in find_oddities(classifier, scores)])
+    if odd > _MOST_ODD:
+        return [replace(head, promise=unproven(len(head.classes), "evidence", rate)) for head in promised]
+    return [no_looser(new, old) for new, old in zip(promised, classifier.heads, strict=True)]
+
+
 def _summaries(classifier: Classifier, samples: Sequence[Sample], progress: Progress) -> Summaries | None:
     if not samples:
         return None
-    return score(classifier, samples, ReadOptions(), progress, complements=False, summaries=True).summaries
+    return score(
+        classifier, samples, ReadOptions(), progress, complements=False, summaries=True, any_kind=True
+    ).summaries
 
 
 def _with_checks(
@@ -217,11 +243,11 @@ def _with_checks(
 ) -> Model:
     """A few images describe a site so poorly that pictures of anything would pass for it."""
     earlier = read_familiarity(model)
-    if earlier is None or len(np.unique(site.groups)) >= FEW_PATIENTS:
+    if earlier is None or not site.is_small:
         return with_familiarity(model, site.samples, scores, site.groups, progress, foreign)
     progress.note(
-        f"With fewer than {FEW_PATIENTS} patients, the check for unfamiliar images stays as it was, "
-        "and no threshold is lowered"
+        f"With fewer than {FEW_IMAGES} images or {FEW_PATIENTS} patients, the check for unfamiliar images "
+        "stays as it was, and no threshold is lowered"
     )
     if foreign is None:
         return model

@@ -15,7 +15,9 @@ from ..progress import Progress
 from ..text import counted
 
 LEAST_IMAGES = 10
-FEW_PATIENTS = 20  # with fewer, no check is loosened
+# With fewer of either, no check is loosened.
+FEW_IMAGES = 20
+FEW_PATIENTS = 10
 _ROUGH_BELOW = 100
 
 
@@ -34,7 +36,7 @@ class Site:
 
     @property
     def is_small(self) -> bool:
-        return len(np.unique(self.patients)) < FEW_PATIENTS
+        return len(self.fitted) < FEW_IMAGES or len(np.unique(self.patients)) < FEW_PATIENTS
 
 
 def choose_images(model: Model, found: Survey, progress: Progress) -> Site:
@@ -44,7 +46,9 @@ def choose_images(model: Model, found: Survey, progress: Progress) -> Site:
     familiar = np.flatnonzero(~np.isin(found.clusters, found.clusters[test]))
     if leaked := len(test) - int(test.sum()) - len(familiar):
         progress.note(f"Left out {leaked:,} images that share a picture or a patient with the test split")
-    if model.manifest.stack and known.calibrated[familiar].any() and known.trained.any():
+    # Once it is tuned, and so has offsets, the images that calibrated it may be the site's.
+    own_set = known.trained.any() or not any(model.manifest.offset)
+    if model.manifest.stack and known.calibrated[familiar].any() and own_set:
         raise DataError("this set's held-out images fitted the model's stacked layer; tune on other images")
 
     learned = np.isin(found.clusters, found.clusters[known.trained]) & ~known.calibrated
@@ -58,16 +62,22 @@ def choose_images(model: Model, found: Survey, progress: Progress) -> Site:
 
     samples = [found.samples[row] for row in familiar]
     findings = model.manifest.findings is not None
-    answers = targets(samples, model.manifest.classes, findings)[fitted]
-    _check_enough(answers, () if findings else model.manifest.classes, progress)
+    answers = targets(samples, model.manifest.classes, findings)
+    classes = () if findings else model.manifest.classes
+    _check_classes(answers, classes)
+    answers = answers[fitted]
+    _check_count(answers, progress)
+    _check_classes(answers, classes)
     digests = [found.digests[row] for row in familiar]
     return Site(samples, digests, found.clusters[familiar], fitted, answers, caveat)
 
 
-def _check_enough(answers: Indices, classes: tuple[str, ...], progress: Progress) -> None:
-    missing = [name for index, name in enumerate(classes) if index not in answers]
-    if missing and len(answers):
-        raise DataError(f"tuning needs images of every class, and there is none of {', '.join(missing)}")
+def _check_classes(answers: Indices, classes: tuple[str, ...]) -> None:
+    if missing := [name for index, name in enumerate(classes) if index not in answers]:
+        raise DataError(f"tuning needs new images of every class, and there is none of {', '.join(missing)}")
+
+
+def _check_count(answers: Indices, progress: Progress) -> None:
     if len(answers) < LEAST_IMAGES:
         raise DataError(
             f"{len(answers)} images are too few to tune on; give at least {LEAST_IMAGES} that the model "

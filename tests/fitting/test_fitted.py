@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from cel_edge.datasets import read_labelled, survey
-from cel_edge.fitting.fitted import roles, with_fitted
+from cel_edge.fitting.fitted import lists_its_training_images, roles, with_fitted
 from cel_edge.model import read_model, write_model
 
 
@@ -31,3 +31,10 @@ def test_roles_add_up_and_an_image_that_was_learned_from_never_becomes_a_test_im
     write_model(second, "", tmp_path / "second", overwrite=False)
     known = roles(read_model(tmp_path / "second"), found)
     assert [np.flatnonzero(mask).tolist() for mask in known] == [[0], [1], [2]]
+
+
+def test_a_model_that_started_from_one_without_a_list_does_not_claim_a_whole_list(handmade):
+    model = read_model(handmade)
+    first = with_fitted(model, trained=[b"a" * 32])
+    assert lists_its_training_images(with_fitted(model, trained=[b"b" * 32], inherited=first))
+    assert not lists_its_training_images(with_fitted(model, trained=[b"b" * 32], inherited=model))

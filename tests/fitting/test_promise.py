@@ -112,3 +112,20 @@ def test_clearly_better_than_chance(right_of_ten, per_patient, expected):
 def test_one_answer_for_everything_is_chance():
     labels = (np.arange(1000) < 900).astype(int)
     assert not better_than_chance(np.ones(1000, int), labels, np.arange(1000))
+
+
+def test_good_cross_validated_answers_do_not_outvote_the_models_own_errors():
+    logits, labels = draw(60, 2.5, 0)
+    labels[::3] = 1 - labels[::3]
+    their_logits, their_labels = draw(800, 2.5, 1)
+    more = Evidence(
+        their_labels, 100 + np.arange(800), their_logits.argmax(1), margin(softmax(their_logits, 1))
+    )
+    assert with_promise(answers(logits, labels), 0.95, more).promise.withheld == "evidence"
+
+
+@pytest.mark.parametrize(("sick", "withheld"), [(3, "evidence"), (30, None)])
+def test_a_few_patients_of_a_class_cannot_show_that_it_is_not_missed(sick, withheld):
+    labels = (np.arange(100 + sick) >= 100).astype(int)
+    logits = 8 * np.eye(2)[labels] + np.random.default_rng(0).normal(size=(len(labels), 2))
+    assert with_promise(answers(logits, labels), 0.95).promise.withheld == withheld

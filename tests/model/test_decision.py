@@ -92,3 +92,12 @@ def test_inspect_says_what_a_model_is_for_and_why_nothing_is_ok(tmp_path, run):
     shown = run("inspect", folder).stdout
     assert "For halves." in shown
     assert "Nothing is `ok`, because the model is not clearly better than chance" in shown
+
+
+@pytest.mark.parametrize(
+    ("promise", "expected"), [(Promise(rate=0.95, ok_from=(0.2, 0.2)), "uncertain"), (None, "ok")]
+)
+def test_a_promise_does_not_cover_the_further_exits_of_a_lower_alpha(tmp_path, promise, expected):
+    head = read_model(write_handmade(tmp_path / "model", promise=promise)).heads[0].with_alpha(0.0)
+    outcome = head.cascade.replay(np.array([[[1.0, 0], [5, 0]]] * 2))
+    assert decide(head, outcome, [None, None]).statuses == [expected, "ok"]

@@ -90,7 +90,13 @@ def test_a_worse_model_is_refused_unless_forced(trained, other_set, tmp_path, ru
 def test_a_bare_tuned_model_keeps_its_operating_point(trained, tmp_path):
     model = read_model(trained)
     manifest = msgspec.structs.replace(
-        model.manifest, offset=(0.0, 1.5, 0.0), alpha=0.1, unfamiliar=None, heatmaps=None, self_test=None
+        model.manifest,
+        offset=(0.0, 1.5, 0.0),
+        alpha=0.1,
+        unfamiliar=None,
+        checks=None,
+        heatmaps=None,
+        self_test=None,
     )
     write_model(model.changed(manifest, {}), "", tmp_path / "bare", overwrite=False)
     result = quantize(

@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 from handmade import halves, write_findings, write_handmade
-from samples import picture, write_set
+from samples import GROUP, picture, write_set
 
 from cel_edge import Classifier, DataError, find_images
 from cel_edge.model import read_model
@@ -236,3 +236,18 @@ def test_each_finding_gets_its_own_offsets_promise_and_target(tmp_path):
     assert ok.mean() > 0.7
     assert said[truth[:, 1], 1].mean() >= 0.95
     assert [target.label for target in read_model(tmp_path / "new").manifest.targets] == ["right"]
+
+
+def test_a_small_unfamiliar_site_does_not_lend_its_offsets_to_the_old_images(trained, other_set, tmp_path):
+    result = tune(trained, write_set(tmp_path / "few", 6, seed=3, noise=45), tmp_path / "new")
+    assert not result.promised
+    assert "ok" not in {each.status for each in predictions(tmp_path / "new", other_set)}
+
+
+def test_the_training_patients_stay_out_when_it_is_tuned_again(trained, training_set, tmp_path):
+    data = shutil.copytree(training_set, tmp_path / "data")
+    rng = np.random.default_rng(7)
+    for path in data.glob("ring/*_0.png"):
+        cv2.imwrite(str(path).replace("_0.png", "_2.png"), picture("ring", rng))
+    first = tune(trained, data, tmp_path / "first", group=GROUP)
+    assert tune(tmp_path / "first", data, tmp_path / "second", group=GROUP).lines[0] == first.lines[0]

@@ -184,7 +184,9 @@ def _with_checks(
     model: Model, classifier: Classifier, data: TrainingSet, options: Options, progress: Progress
 ) -> Model:
     def summarise(samples: Sequence[Sample]) -> Scores:
-        return score(classifier, samples, options.read, progress, complements=False, summaries=True)
+        return score(
+            classifier, samples, options.read, progress, complements=False, summaries=True, any_kind=True
+        )
 
     rows = np.concatenate([data.train, data.validation])
     rows = np.sort(np.random.default_rng(options.seed).permutation(rows)[:_MOST_FAMILIAR])
