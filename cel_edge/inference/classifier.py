@@ -101,8 +101,8 @@ class Classifier:
 
         A file of several frames gets one answer for them all, with the index of its best `frame`.
         A colour array must give its `channels`, "bgr" or "rgb". `bits` is the depth of the data in 16-bit
-        images, and `crop` is (x, y, width, height) or "square". Each replaces the one that the model
-        remembers. `heatmap` and `uid` fill those fields.
+        images, and `crop` is (x, y, width, height), "square" or "none". Each replaces the one that the
+        model remembers. `heatmap` and `uid` fill those fields.
         """
         result = self.answer(image, channels=channels, bits=bits, crop=crop, heatmap=heatmap, uid=uid)
         if result.error is not None:

@@ -32,7 +32,8 @@ RULE = Rule()
 class Exam:
     """Takes predictions one at a time, in constant memory. Use it from one thread at a time.
 
-    Each prediction has one vote. So for several clips, add the `result` of an exam of each.
+    Each prediction has one vote. So for several clips, add the `result` of an exam of each. A frame that
+    is `ok` with another answer still keeps the whole from being `ok`.
     """
 
     def __init__(self, heads: Sequence[Head], rule: Rule = RULE) -> None:
@@ -94,24 +95,23 @@ class Exam:
     def _findings(self) -> Prediction:
         findings: dict[str, Finding] = {}
         shown_by: dict[str, Prediction] = {}
-        reasons = []
         for head, tally in zip(self._heads, self._tallies, strict=True):
             name = str(head.name)
             # A view that cannot show a finding says that it is absent, so absence must not win a vote.
-            present = tally.sure[PRESENT] > 0 or tally.votes[PRESENT] > self._rule.dissent * self._familiar
+            present = PRESENT in tally.firm or tally.votes[PRESENT] > self._rule.dissent * self._familiar
             answer = PRESENT if present else ABSENT
             status, reason = self._judge(tally, answer)
             chance = tally.own_totals[answer] / tally.votes[answer]
+            probability = chance if present else 1 - chance
             shown_by[name] = tally.best[answer].prediction
             own = _placed(shown_by[name], name)
-            findings[name] = replace(own, status=status, probability=chance if present else 1 - chance)
-            reasons.append(reason)
+            findings[name] = replace(own, status=status, reason=reason, probability=probability)
         likeliest = max(findings, key=lambda name: findings[name].probability or 0.0)
         shown = findings[likeliest]
         return replace(
             shown_by[likeliest],
             status=overall_status(findings.values()),
-            reason=next(filter(None, reasons), None),
+            reason=next((each.reason for each in findings.values() if each.reason), None),
             findings=findings,
             frame=shown.frame,
             heatmap=shown.heatmap,
@@ -120,7 +120,7 @@ class Exam:
     def _judge(self, tally: "_Tally", answer: int) -> tuple[Status, Reason | ExamReason | None]:
         sure = tally.sure[answer]
         others = self._familiar - tally.votes[answer]
-        if sum(tally.sure) > sure or others > self._rule.dissent * self._familiar:
+        if tally.contested or tally.firm - {answer} or others > self._rule.dissent * self._familiar:
             return "uncertain", "disagreement"
         if sure == 0:
             return "uncertain", tally.best[answer].prediction.reason or "close_call"
@@ -156,12 +156,19 @@ class _Tally:
         self.totals = [0.0] * classes  # of the class's probability, over all frames
         self.own_totals = [0.0] * classes  # the same, over the frames that chose the class
         self.best: dict[int, _Best] = {}
+        self.firm: set[int] = set()  # the answers that no number of other votes may outvote
+        self.contested = False  # whether the frames of one voter, itself an exam, disagreed
 
     def add(self, vote: Vote, prediction: Prediction) -> None:
         answer = vote.answer
         self.votes[answer] += 1
         if vote.sure:
             self.sure[answer] += 1
+        # An exam that is uncertain for either of these reasons may hold frames that are `ok`.
+        if vote.sure or vote.reason in ("few_frames", "disagreement"):
+            self.firm.add(answer)
+        if vote.reason == "disagreement":
+            self.contested = True
         for index, probability in enumerate(vote.probabilities):
             self.totals[index] += probability
         self.own_totals[answer] += vote.probabilities[answer]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..model.heads import Head
-from .prediction import Finding, Prediction, Status
+from .prediction import ExamReason, Finding, Prediction, Reason, Status
 
 # The classes of a finding's head.
 ABSENT = 0
@@ -15,6 +15,7 @@ class Vote(NamedTuple):
     answer: int  # the index of a class
     sure: bool  # whether the answer is `ok`
     probabilities: Sequence[float]  # by class
+    reason: Reason | ExamReason | None = None  # why it is not `ok`
 
 
 def votes_of(prediction: Prediction, heads: Sequence[Head]) -> list[Vote]:
@@ -25,13 +26,15 @@ def votes_of(prediction: Prediction, heads: Sequence[Head]) -> list[Vote]:
         assert prediction.label is not None and prediction.probabilities is not None
         classes = heads[0].classes
         probabilities = [prediction.probabilities[name] for name in classes]
-        return [Vote(classes.index(prediction.label), prediction.status == "ok", probabilities)]
+        answer = classes.index(prediction.label)
+        return [Vote(answer, prediction.status == "ok", probabilities, prediction.reason)]
     votes = []
     for head in heads:
         finding = prediction.findings[str(head.name)]
         assert finding.probability is not None
         answer = PRESENT if finding.present else ABSENT
-        votes.append(Vote(answer, finding.status == "ok", (1 - finding.probability, finding.probability)))
+        chances = (1 - finding.probability, finding.probability)
+        votes.append(Vote(answer, finding.status == "ok", chances, finding.reason))
     return votes
 
 

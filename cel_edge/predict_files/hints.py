@@ -43,7 +43,7 @@ class Hints:
 
     def _uncropped_shape(self) -> tuple[int, ...] | None:
         example = self._advice.example
-        if example and (path := example.best or example.path) and self._read.crop is None:
+        if example and (path := example.best or example.path) and self._read.crop in (None, "none"):
             with suppress(ImageError):
                 return picture_of(path, self._read, example.frame, _GLANCE).shape
         return None

@@ -93,6 +93,6 @@ def stream_video(
                 report.finish()
             raise
         if advice.mostly_unfamiliar:
-            advice.on_unfamiliar(first_frame.pixels.shape if read.crop is None else None)
+            advice.on_unfamiliar(first_frame.pixels.shape if read.crop in (None, "none") else None)
         report.finish()
     return report.counts

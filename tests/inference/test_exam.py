@@ -79,6 +79,12 @@ def test_the_rule(one_label, frames, status, label, reason):
     assert answer.frames == len(frames)
 
 
+@pytest.mark.parametrize("clip", ["L" * 11 + "R" * 9, "R" + "r" * 9, "L" * 99 + "R"], ids=range(3))
+def test_other_views_do_not_hide_the_frames_of_a_clip_that_are_ok_with_another_label(one_label, clip):
+    answer = result(one_label, [result(one_label, clip), *"L" * 20])
+    assert (answer.status, answer.reason) == ("uncertain", "disagreement")
+
+
 def test_the_figures_are_means_and_the_best_frame_is_the_surest_that_is_ok(one_label):
     lefts = [(0.8, "ok"), (0.9, "ok"), (0.99, "uncertain"), (0.7, "ok")]
     frames = [said(*each, frame=n, heatmap=np.full((1, 1), n)) for n, each in enumerate(lefts)]
@@ -147,6 +153,16 @@ def test_a_finding_is_not_outvoted_by_views_that_do_not_show_it(
         "left": {"status": status, "present": present, "probability": pytest.approx(probability)},
         "right": {"status": "ok", "present": False, "probability": pytest.approx(0.05)},
     }
+
+
+@pytest.mark.parametrize("rest", [0.1, 0.6])
+def test_other_views_do_not_hide_a_finding_that_one_frame_of_a_clip_shows(findings, rest):
+    clip = result(findings, [view("clip", left, 0.1) for left in [0.9] + [rest] * 9])
+    answer = result(findings, [clip, *[view("still", 0.1, 0.1)] * 20])
+    assert [(each.status, each.present) for each in answer.findings.values()] == [
+        ("uncertain", True),
+        ("ok", False),
+    ]
 
 
 def test_each_finding_keeps_the_file_and_frame_of_its_own_heatmap(findings):
