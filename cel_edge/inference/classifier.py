@@ -48,7 +48,7 @@ class Classifier:
         self.keep_unfamiliar = keep_unfamiliar
         self.heads = model.heads
         if full or alpha is not None:
-            self.heads = tuple(head.with_cascade(alpha=alpha) for head in model.heads)
+            self.heads = tuple(head.with_alpha(alpha) for head in model.heads)
         self.cascade = self.heads[0].cascade  # its weights and α are those of every head
         if not self.cascade.exact:
             LOGGED.note(f"alpha {self.cascade.alpha:.3g} is not exact: labels may differ from the full sum's")

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
-from handmade import CONTRARY, PRIMARY, chances, halves, write_handmade
+from handmade import CONTRARY, PRIMARY, chances, halves, write_findings, write_handmade
 
 from cel_edge import Classifier, ImageError, ModelError, SettingError, find_images
 from cel_edge.inference.sessions import runtime
@@ -184,3 +184,10 @@ def test_predict_many_takes_a_stack_but_not_the_rows_of_one_image(handmade):
     assert [result.label for result in classifier.predict_many(stack)] == ["left"] * 3
     with pytest.raises(SettingError, match="several images"):
         classifier.predict_many(stack.transpose(1, 2, 0))
+
+
+def test_a_lower_alpha_gives_no_ok_to_the_exits_that_the_promise_does_not_cover(tmp_path):
+    model = write_findings(tmp_path / "findings", ok_from=0.1)
+    assert Classifier.load(model).predict(halves(255, 160)).status == "ok"
+    hasty = Classifier.load(model, alpha=0.0)
+    assert [hasty.predict(halves(255, right)).status for right in (160, 255)] == ["uncertain", "ok"]
