@@ -23,66 +23,11 @@ os.environ.update(
 
 import cv2
 import numpy as np
-
-Run = Callable[[], list[float] | None]  # may return each image's seconds
+from contest import Job, Run, network_input, timed_each
 
 _ROUND_SECONDS = 1  # A contender that is done sooner gets the files several times over.
 _BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"  # the shipped primary's
 _UNTIL_THE_END = contextlib.ExitStack()
-_SCALED = {
-    1: cv2.IMREAD_GRAYSCALE,
-    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
-    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
-    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
-}
-
-
-class Job:
-    def __init__(self, path: Path) -> None:
-        job = json.loads(path.read_text())
-        self.files: list[str] = job["files"]
-        self.threads: int = job["threads"]
-        self.model = Path(job["model"])
-        self.work = path.parent
-        self.scales: list[int] = job["scales"]
-        self.hard: list[bool] = job["hard"]
-        self.members = json.loads((self.model / "manifest.json").read_text())["members"]
-        self.size: int = self.members[0]["input"]["size"]
-        self.primary = self.model / self.members[0]["file"]
-
-    def repeat(self, times: int) -> None:
-        self.files *= times
-        self.scales *= times
-        self.hard *= times
-
-    def sessions(self, count: int | None) -> list[Any]:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self.threads
-        cpu = ["CPUExecutionProvider"]
-        return [
-            onnxruntime.InferenceSession(self.model / m["file"], options, cpu) for m in self.members[:count]
-        ]
-
-    def scaled(self, index: int) -> Any:
-        return cv2.imdecode(np.fromfile(self.files[index], np.uint8), _SCALED[self.scales[index]])
-
-
-def _input(image: Any, size: int, interpolation: int = cv2.INTER_LINEAR, channels: int = 1) -> Any:
-    small = cv2.resize(image, (size, size), interpolation=interpolation)
-    if small.ndim == 3:
-        small = cv2.cvtColor(small, cv2.COLOR_BGR2GRAY if channels == 1 else cv2.COLOR_BGR2RGB)
-    return small.reshape(1, size, size, channels)
-
-
-def _each(work: Callable[[str], object], files: Iterable[str]) -> list[float]:
-    times = []
-    for file in files:
-        start = time.perf_counter()
-        work(file)
-        times.append(time.perf_counter() - start)
-    return times
 
 
 def ours(job: Job) -> Run:
@@ -102,7 +47,9 @@ def ours(job: Job) -> Run:
 def ours_one_by_one(job: Job) -> Run:
     from cel_edge import Classifier
 
-    return partial(_each, Classifier.load(job.model, device="cpu", threads=job.threads).predict, job.files)
+    return partial(
+        timed_each, Classifier.load(job.model, device="cpu", threads=job.threads).predict, job.files
+    )
 
 
 def floor(job: Job) -> Run:
@@ -133,10 +80,10 @@ def plain(job: Job, members: int | None = 1) -> Run:
     def classify(file: str) -> None:
         image = cv2.imread(file)
         for session, member in zip(sessions, job.members, strict=False):
-            pixels = _input(image, member["input"]["size"], channels=member["input"]["channels"])
+            pixels = network_input(image, member["input"]["size"], channels=member["input"]["channels"])
             session.run(["logits"], {"pixels": pixels})
 
-    return partial(_each, classify, job.files)
+    return partial(timed_each, classify, job.files)
 
 
 def _openvino(job: Job, inputs: Callable[[], Iterable[Any]], fp32: bool = True) -> Run:
@@ -166,14 +113,16 @@ def _openvino(job: Job, inputs: Callable[[], Iterable[Any]], fp32: bool = True) 
 
 
 def openvino(job: Job, flag: int = cv2.IMREAD_COLOR, fp32: bool = True) -> Run:
-    return _openvino(job, lambda: (_input(cv2.imread(file, flag), job.size) for file in job.files), fp32)
+    return _openvino(
+        job, lambda: (network_input(cv2.imread(file, flag), job.size) for file in job.files), fp32
+    )
 
 
 def openvino_with_our_decoding(job: Job) -> Run:
     pool = ThreadPoolExecutor(job.threads)
 
     def read(index: int) -> Any:
-        return _input(job.scaled(index), job.size, cv2.INTER_AREA)
+        return network_input(job.scaled(index), job.size, cv2.INTER_AREA)
 
     return _openvino(job, lambda: pool.map(read, range(len(job.files))))
 
@@ -185,7 +134,7 @@ def _dicom_input(size: int, plugin: str, file: str) -> Any:
     dataset = pydicom.dcmread(file)
     values = pydicom.pixels.pixel_array(dataset, decoding_plugin=plugin)
     shown = pydicom.pixels.apply_voi_lut(pydicom.pixels.apply_modality_lut(values, dataset), dataset)
-    small = _input(shown, size) * (255 / (2**dataset.BitsStored - 1))
+    small = network_input(shown, size) * (255 / (2**dataset.BitsStored - 1))
     return (255 - small if dataset.PhotometricInterpretation == "MONOCHROME1" else small).astype(np.uint8)
 
 

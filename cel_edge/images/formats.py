@@ -12,7 +12,7 @@ SIGNATURE_BYTES = 132
 # error can name them.
 _SIGNATURES = re.compile(
     rb"(?P<DICOM>.{128}DICM|[\x02\x08]\0[\0-\x70]\0(?:AE|CS|DA|LO|OB|SH|SQ|TM|UI|UL|[^\0]\0\0\0)"
-    rb"|\0\x08\0[\0-\x70](?:CS|DA|TM|UI|UL))"
+    rb"|\x08\0[\x01\x05\x08\x16]\0\0\0\0\0|\0\x08\0[\0-\x70](?:CS|DA|TM|UI|UL))"
     rb"|(?P<JPEG>\xff\xd8\xff)"
     rb"|(?P<PNG>\x89PNG\r\n\x1a\n)"
     rb"|(?P<TIFF>II[*+]\0|MM\0[*+])"
