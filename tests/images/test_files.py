@@ -13,11 +13,11 @@ from cel_edge.images import decode, read_bytes
     ("make", "message"),
     [
         (lambda path: None, "no such file"),
-        (lambda path: path.symlink_to("gone"), "no such file"),
-        (lambda path: path.symlink_to(path), "cannot be read"),
+        pytest.param(lambda path: path.symlink_to("gone"), "no such file", marks=pytest.mark.posix),
+        pytest.param(lambda path: path.symlink_to(path), "cannot be read", marks=pytest.mark.posix),
         (lambda path: path.touch(), "empty"),
         (lambda path: path.mkdir(), "folder"),
-        (lambda path: os.mkfifo(path), "pipe"),
+        pytest.param(lambda path: os.mkfifo(path), "pipe", marks=pytest.mark.posix),
     ],
 )
 def test_errors_name_the_cause_and_not_the_path(tmp_path, make, message):
@@ -33,7 +33,8 @@ def test_an_impossible_name():
 
 
 @pytest.mark.parametrize(("length", "message"), [(600 << 20, "512 MiB"), (400 << 20, "150 megapixels")])
-def test_a_huge_file_is_refused_unread(tmp_path, length, message):
+def test_a_huge_file_is_refused_unread(grey, encode, tmp_path, length, message):
+    decode(encode(grey, "BMP"))  # This imports the reader.
     path = tmp_path / "huge.bmp"
     path.write_bytes(struct.pack("<2s8xIIiiHHI", b"BM", 1078, 40, 20_000, 20_000, 1, 8, 0))
     os.truncate(path, length)

@@ -20,13 +20,17 @@ def write(*names, content=b""):
         path.write_bytes(content)
 
 
-@pytest.mark.parametrize(("given", "prefix"), [("d", "d/"), ("d/", "d/"), ("./d", "./d/"), (Path("d"), "d/")])
+@pytest.mark.parametrize(
+    ("given", "prefix"),
+    [("d", f"d{os.sep}"), ("d/", "d/"), ("./d", f"./d{os.sep}"), (Path("d"), f"d{os.sep}")],
+)
 def test_paths_are_sorted_as_strings_and_spelled_as_given(given, prefix):
     names = ["a/z.png", "a.png", "a b/x.JPG", "a-1.tif", "a0.webp", "B.dcm", "a/b/耳.jpeg", "x.png/é.bmp"]
     write(*(f"d/{name}" for name in names))
-    assert list(find_images([given])) == sorted(prefix + name for name in names)
+    assert list(find_images([given])) == sorted(prefix + os.path.normpath(name) for name in names)
 
 
+@pytest.mark.posix
 def test_what_is_passed_over_is_counted():
     write(
         "d/notes.txt", "d/Thumbs.db", "d/._a.png", "d/.git/a.png", "d/__MACOSX/a.png", "d/README", "d/a.HEIC"
@@ -45,10 +49,11 @@ def test_what_is_named_is_yielded_in_order_and_lazily():
     write("z.txt", ".hidden/a.png")
     inputs = iter(["z.txt", "missing", ".hidden", "last"])
     found = iter(find_images(inputs))
-    assert [next(found) for _ in range(3)] == ["z.txt", "missing", ".hidden/a.png"]
+    assert [next(found) for _ in range(3)] == ["z.txt", "missing", os.path.normpath(".hidden/a.png")]
     assert list(inputs) == ["last"]
 
 
+@pytest.mark.posix
 def test_links_are_followed_but_not_round_a_loop():
     write("d/a.png", "other/b.png")
     links = {
@@ -65,6 +70,7 @@ def test_links_are_followed_but_not_round_a_loop():
     assert list(find_images(["d"])) == ["d/a.png", "d/first/b.png", "d/gone.png", "d/second/b.png", "d/usb"]
 
 
+@pytest.mark.posix
 def test_folders_that_all_link_to_each_other():
     write(*(f"d/{number}/{number}.png" for number in range(14)))
     for number in range(14 * 14):
@@ -82,7 +88,9 @@ def test_an_unreadable_folder_becomes_an_error(monkeypatch):
         return scandir(path)
 
     monkeypatch.setattr(os, "scandir", locked)
-    assert list(find_images(["d"])) == ["d/locked.png", "d/locked/", "d/z.png"]
+    assert list(find_images(["d"])) == [
+        path.replace("/", os.sep) for path in ("d/locked.png", "d/locked/", "d/z.png")
+    ]
     with pytest.raises(ImageError, match="Permission denied"):
         decode("d/locked/")
 

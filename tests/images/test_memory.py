@@ -60,7 +60,7 @@ for path in sys.argv[1:]:
 
 
 @pytest.mark.skipif(
-    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="QEMU ignores RLIMIT_AS"
+    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs Linux, and no emulator"
 )
 def test_a_lack_of_memory_is_not_called_damage(encode, tmp_path):
     kinds = ["JPEG", "PNG", "TIFF", "WEBP", "DICOM"]
