@@ -70,6 +70,13 @@ class Model:
             remembered.bits if bits is None else bits, remembered.crop if crop is None else crop
         )
 
+    def remembering(self, read: ReadOptions, for_processing: bool, intended_use: str | None) -> "Model":
+        """This model, as fitted on images that were read so. Without `intended_use` it keeps its own."""
+        crop = None if read.crop == "none" else read.crop
+        reading = replace(self.manifest.reading, bits=read.bits, crop=crop, for_processing=for_processing)
+        use = intended_use or self.manifest.intended_use
+        return self.changed(replace(self.manifest, reading=reading, intended_use=use), {})
+
     def with_heads(self, heads: Sequence[Head]) -> "Model":
         manifest = write_heads(self.manifest, heads)
         stack = heads[0].cascade.stack

@@ -175,8 +175,6 @@ class Manifest(_Section, frozen=True, kw_only=True):
             raise ValueError("`heatmaps` must have a file for each member")
         if self.stack and self.alpha is not None:
             raise ValueError("with a `stack` every member runs, so `alpha` must be null")
-        if self.checks and not self.unfamiliar:
-            raise ValueError("`checks` needs `unfamiliar`")
         if self.findings is not None:
             self._check_findings(self.findings)
         elif len(self.classes) < 2:

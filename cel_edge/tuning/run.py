@@ -84,7 +84,7 @@ def tune(
     strangers = [] if foreign is None else read_foreign(foreign, read, options.threads, progress)
     found = survey_for_fitting(data, original, options, progress)
     site = choose_images(original, found, progress)
-    tuned = _remembering(with_summary_output(original), read, found.for_processing, intended_use)
+    tuned = with_summary_output(original).remembering(read, found.for_processing, intended_use)
     classifier = Classifier(tuned, device=options.device, threads=options.threads)
     scores = score(classifier, site.samples, read, progress, summaries=True)
     fitted = scores.of(site.fitted)
@@ -159,13 +159,6 @@ def _wanted(model: Model, sensitivity: tuple[str, float] | Mapping[str, float] |
         else:
             wanted[position] = (1, rate)
     return wanted
-
-
-def _remembering(model: Model, read: ReadOptions, for_processing: bool, intended_use: str | None) -> Model:
-    manifest = model.manifest
-    reading = structs.replace(manifest.reading, bits=read.bits, crop=read.crop, for_processing=for_processing)
-    use = intended_use or manifest.intended_use
-    return model.changed(structs.replace(manifest, reading=reading, intended_use=use), {})
 
 
 def _fit_heads(

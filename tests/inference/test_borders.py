@@ -57,5 +57,7 @@ def test_only_a_model_that_records_it_is_trimmed_for(tmp_path):
 
 
 def test_a_round_view_in_a_wide_frame_is_cut_to_its_square():
-    view = cv2.circle(np.zeros((90, 90), np.uint8), (45, 45), 44, 1, -1) * cv2.resize(scene(), (90, 90))
-    np.testing.assert_array_equal(trim_borders(framed(view, (0, 0, 35, 35))), view)
+    view = cv2.circle(np.zeros((270, 270), np.uint8), (135, 135), 130, 1, -1) * cv2.resize(
+        scene(), (270, 270)
+    )
+    np.testing.assert_array_equal(trim_borders(framed(view, (0, 0, 105, 105))), view)

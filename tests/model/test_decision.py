@@ -85,6 +85,7 @@ def test_a_remembered_crop_applies_and_an_option_replaces_it(tmp_path):
     assert classifier.predict(wide).label == "left"
     assert next(classifier.predict_many([wide])).label == "left"
     assert classifier.predict(wide, crop=(32, 0, 32, 32)).label == "right"
+    assert classifier.predict(wide, crop="none").primary_margin == pytest.approx(0, abs=1e-4)
 
 
 def test_inspect_says_what_a_model_is_for_and_why_nothing_is_ok(tmp_path, run):

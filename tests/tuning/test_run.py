@@ -30,7 +30,7 @@ def site(tmp_path_factory):
 
 def test_a_new_site_becomes_familiar_without_retraining(trained, site, tmp_path, run):
     later = write_set(tmp_path / "later", 30, seed=6, noise=60)
-    assert "cel-edge tune" in run("predict", trained, later).stderr
+    assert "Most of these images are unlike" in run("predict", trained, later).stderr
     assert run("tune", trained, site, "-o", tmp_path / "new").exit_code == 0
     assert np.mean([result.status == "unfamiliar" for result in predictions(tmp_path / "new", later)]) < 0.05
     old, new = read_model(trained), read_model(tmp_path / "new")

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import structs
 
 from cel_edge.arrays import Floats, Indices, Logits, Mask
 from cel_edge.datasets import Sample, TrainingSet
@@ -64,14 +63,7 @@ def calibrate(
     model: Model, data: TrainingSet, options: Options, out_of_fold: OutOfFold | None, progress: Progress
 ) -> Calibration:
     """Fit the cascade, the promise of `ok` and the checks for unusual images, and record what was used."""
-    reading = structs.replace(
-        model.manifest.reading,
-        bits=options.read.bits,
-        crop=options.read.crop,
-        for_processing=data.survey.for_processing,
-    )
-    manifest = structs.replace(model.manifest, reading=reading, intended_use=options.intended_use)
-    model = model.changed(manifest, {})
+    model = model.remembering(options.read, data.survey.for_processing, options.intended_use)
     classifier = Classifier(model, device=options.device, threads=options.threads)
     samples = [data.survey.samples[row] for row in data.validation]
     scores = score(classifier, samples, options.read, progress, summaries=True)
