@@ -45,7 +45,8 @@ def read_folders(root: Path, progress: Progress) -> list[Sample]:
     samples = []
     for place, folder, split in _splits(root, tree, progress):
         for label, members in _classes(place, folder, progress).items():
-            samples += [Sample(name, prefix + name, label, split) for name in members.all_images()]
+            for name in members.all_images():
+                samples.append(Sample(name, prefix + name.replace("/", os.sep), label, split))
     sheets = sorted(path.name for path in root.iterdir() if is_sheet(path) and path.suffix != ".txt")
     if sheets and {folded(sample.label) for sample in samples} <= {"images", "image", "imgs", "img", "data"}:
         names = listed(sheets, 3, " or ")

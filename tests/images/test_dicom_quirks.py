@@ -175,6 +175,8 @@ def test_a_lut_that_starts_below_zero_in_an_unsigned_tag():
 @pytest.mark.parametrize("colour", [False, True])
 def test_every_layout_of_jpeg_2000_is_reduced_rightly(scene, radiograph, encode, settings, colour):
     pytest.importorskip("imagecodecs")
+    if "tile_size" in settings and not colour:
+        pytest.importorskip("PIL", "13", reason="older Pillow reads 16-bit tiles, but writes them wrongly")
     values = cv2.resize(scene, (403, 331)) if colour else radiograph
     dataset = make(values, "RGB") if colour else make(values, **FULL_WINDOW)
     frame = encode(values, "JPEG2000", **{"no_jp2": True, "mct": int(colour), **settings})
