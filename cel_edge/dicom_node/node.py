@@ -24,7 +24,7 @@ from .receiver import Receiver
 from .report import ReportWriter
 from .sender import Sender
 from .spool import Spool, open_spool
-from .worker import Row, Worker, Writers
+from .worker import Row, Worker, Writers, check_device
 
 # In seconds.
 _POLL = 0.1  # Windows delivers no signal to a thread that waits without a limit
@@ -92,7 +92,11 @@ class DicomNode:
 
         `on_row` gets each image's row, from one thread at a time. `on_ready` gets the port once it is open.
         """
-        self._classifier.self_test()
+        if self._classifier.model.manifest.self_test is None:
+            self._progress.note(
+                "This model has no self-test, so nothing has shown that this device runs it rightly."
+            )
+        check_device(self._classifier)
         if self._writers.reports:
             self._writers.reports.warm_up()
         threads = self._classifier.threads

@@ -33,6 +33,7 @@ _PATIENT_AND_STUDY = (
 _IDENTITY = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
 # Looser than the standard, since devices write leading zeros. It still keeps names out of the rows.
 _UID = re.compile(r"[0-9.]{1,64}")
+_LARGEST_NUMBER = 2**31 - 1  # that DICOM allows; some devices write a time stamp, which is larger
 
 
 def key_of(*parts: str) -> str:
@@ -86,12 +87,13 @@ def _origin(tags: Dataset) -> Origin:
             copied.add(tags[keyword])
     list(copied.iterall())  # decodes the text inside sequences, while its character set is known
     sides = [tags.get(keyword) for keyword in ("Laterality", "ImageLaterality")]
+    place = int(number(tags, "InstanceNumber") or 1)
     return Origin(
         study=str(tags.StudyInstanceUID),
         series=str(tags.SeriesInstanceUID),
         instance=str(tags.SOPInstanceUID),
         sop_class=str(tags.SOPClassUID),
-        number=max(1, int(number(tags, "InstanceNumber") or 1)),
+        number=place if 1 <= place <= _LARGEST_NUMBER else 1,
         laterality=next((side for side in sides if side in ("L", "R")), ""),
         may_show_identity=tags.get("BurnedInAnnotation") != "NO",
         character_set=tags.get("SpecificCharacterSet") or None,

@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..errors import CelEdgeError, ImageError, OutputError
+from ..errors import CelEdgeError, ImageError, ModelError, OutputError
 from ..images import ReadOptions, read_bytes
 from ..images.privacy import quietly
+from ..inference.classifier import Classifier
 from ..inference.prediction import Prediction
 from ..inference.queue import PredictionQueue
 from ..progress import Progress
@@ -125,21 +126,27 @@ class Worker:
             failure = self._failure(f"the node stopped {MOST_TRIES} times while it worked on this image")
             return self._results(failure, image, origin, author.result_key(origin))
 
-        try:
-            prediction = self._queue.answer(
-                image, bits=self._read.bits, crop=self._read.crop, heatmap=self._writers.captures is not None
-            )
-        except CelEdgeError:
-            raise
-        except Exception as error:
-            self._queue.classifier.self_test()  # raises if the fault is the device's
-            prediction = self._failure(f"an unexpected {type(error).__name__}")  # its text may quote a tag
-
+        prediction = self._predict(image)
         if prediction.status != "error":
             if outcome := self._results(prediction, image, origin, author.result_key(origin)):
                 return outcome
             prediction = self._failure("the results could not be written as DICOM")
         return self._results(prediction, image, origin, author.result_key(origin, failed=True))
+
+    def _predict(self, image: Path) -> Prediction:
+        """A fault that only this image brings out is its error, or it would stop the node at every start."""
+        try:
+            return self._queue.answer(
+                image, bits=self._read.bits, crop=self._read.crop, heatmap=self._writers.captures is not None
+            )
+        except ModelError:  # such as a network that divides by the contrast of a blank image
+            message = "the model gives no usable result for this image"
+        except CelEdgeError:
+            raise
+        except Exception as error:
+            message = f"an unexpected {type(error).__name__}"  # its text may quote a tag
+        check_device(self._queue.classifier)
+        return self._failure(message)
 
     def _results(self, prediction: Prediction, image: Path, origin: Origin, key: str) -> _Outcome | None:
         reports, captures = self._writers.reports, self._writers.captures
@@ -181,6 +188,12 @@ class Worker:
                     return False
             else:
                 return True
+
+
+def check_device(classifier: Classifier) -> None:
+    """Raise if the model fails its self-test here. A model need not have one."""
+    if classifier.model.manifest.self_test is not None:
+        classifier.self_test()
 
 
 def _unfinished(jobs: set[Future[None]]) -> set[Future[None]]:
