@@ -15,7 +15,7 @@ _SCOPES: dict[Scope, str] = {
     "groups, but not for near copies.",
     "set_aside": "Scored the images that training set aside, and any that the set has gained since. Nothing "
     "was fitted or chosen on them.",
-    "held_out": "The model was fitted on this set, so only the images that it held out were scored. "
+    "held_out": "The model was fitted on this set, so the images that it held out were scored. "
     "They guided training's choices of epochs, temperatures, weights, thresholds and any stacked layer, "
     "or those of tuning, so the figures are optimistic: confirm them on new images.",
     "val": "The set has no test split, so its validation split was scored.",
@@ -41,6 +41,11 @@ def caveats(
     """`remembers` is whether the model has a hash of each image that it was fitted on."""
     scope = selection.scope
     yield _SCOPES[scope] + ("" if remembers or scope == "held_out" else _FORGETS)
+    if selection.new and scope == "held_out":
+        yield (
+            f"The figures also include {counted(selection.new, 'new image')}, which would say too little "
+            "alone. To measure only new images, give them as a set of their own."
+        )
     if selection.left_out and scope != "held_out":
         yield (
             f"No figure includes the {counted(selection.left_out, 'image')} that the model was fitted on, or "

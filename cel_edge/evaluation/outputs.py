@@ -1,11 +1,14 @@
 """Refuse, before any work, the output paths that cannot or must not be written."""
 
 import os
+import re
 from pathlib import Path
 
 from ..errors import OutputError, writing
 from ..results.guards import refuse_image_or_model
 from ..system.files import check_output
+
+_HEADER_OF_ROWS = re.compile(rb'path,(frame,)?"?true_label.*,"?status.*,error')
 
 
 def check_report_path(path: Path, overwrite: bool) -> None:
@@ -14,9 +17,19 @@ def check_report_path(path: Path, overwrite: bool) -> None:
 
 def check_rows_path(path: Path, data: Path, overwrite: bool) -> None:
     with writing(path):
-        if path.exists() and data.exists() and path.samefile(data):
+        if path.is_file() and data.exists() and _is_sheet_of(path, data):
             raise OutputError(f"{path}: is the sheet of labels; name another file for the rows")
     _check(path, overwrite, (".csv",), "the rows are written as CSV")
+
+
+def _is_sheet_of(path: Path, data: Path) -> bool:
+    """A sheet that lies beside class folders is part of the set too, unless it holds earlier rows."""
+    if not data.is_dir():
+        return path.samefile(data)
+    if not any(entry.is_file() and path.samefile(entry) for entry in data.iterdir()):
+        return False
+    with path.open("rb") as file:
+        return not _HEADER_OF_ROWS.match(file.readline())
 
 
 def _check(path: Path, overwrite: bool, suffixes: tuple[str, ...], reason: str) -> None:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..datasets import Sample, targets
 from ..text import printable, spreadsheet_cell
 from .columns import Division
 from .graded import Graded
 from .measures.figures import Question
-from .results import Unreadable
 from .rival import Rival
 from .units import Units
 
@@ -23,7 +23,7 @@ def as_csv(
     question: Question,
     divisions: Sequence[Division],
     rival: Rival | None,
-    unreadable: Sequence[Unreadable],
+    unreadable: Sequence[tuple[Sample, str]],
 ) -> bytes:
     """Unlike `predict`, it gives the label of an unfamiliar image, since the figures count that."""
     rows: list[_Row] = [{"path": name} for name in units.names]
@@ -36,13 +36,15 @@ def as_csv(
     header = [*dict.fromkeys(column for row in rows for column in row), "error"]
     if "status" not in header:
         header.insert(1, "status")
+    failed = [_failed_row(sample, cause, question) for sample, cause in unreadable]
     for division in divisions:
         heading = f"sheet:{division.column}" if division.column in header else division.column
         header.append(heading)
         for row, cell in zip(rows, division.cells, strict=True):
             row[heading] = cell
-    rows = [rows[number] for number in np.unique(graded.rows)]
-    rows += [{"path": image.path, "status": "error", "error": image.error} for image in unreadable]
+        for row, (sample, _) in zip(failed, unreadable, strict=True):
+            row[heading] = sample.columns.get(division.column)
+    rows = [rows[number] for number in np.unique(graded.rows)] + failed
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -64,6 +66,15 @@ def _add_answers(rows: list[_Row], graded: Graded, question: Question) -> None:
             row.update(zip((f"p({name})" for name in question.classes), probabilities[at], strict=True))
         else:
             row[f"p({finding})"] = probabilities[at][1]
+
+
+def _failed_row(sample: Sample, cause: str, question: Question) -> _Row:
+    row: _Row = {"path": sample.name, "status": "error", "error": cause}
+    (truths,) = targets([sample], question.findings or question.classes, question.findings is not None)
+    for head, truth in enumerate(truths):
+        if truth >= 0:
+            row[_column("true_label", question.finding(head))] = question.classes[truth]
+    return row
 
 
 def _add_rival(rows: list[_Row], rival: Rival, question: Question) -> None:

@@ -109,7 +109,7 @@ def evaluate(
 
     if output is not None:
         with whole_file(Path(output)) as file:
-            file.write(as_csv(units, graded, question, divisions, rival, result.unreadable))
+            file.write(as_csv(units, graded, question, divisions, rival, selection.unreadable))
     if report is not None:
         from .report.page import render_page  # needs the report extra
 

@@ -13,6 +13,8 @@ from ..model import Model
 from .pool import Pool
 from .results import Scope
 
+_FEW_PATIENTS = 20  # below this, the figures say next to nothing
+
 
 @dataclass(frozen=True, eq=False)
 class Selection:
@@ -21,6 +23,7 @@ class Selection:
     scope: Scope
     unreadable: list[tuple[Sample, str]]
     left_out: int  # how many would have been scored, had the model not known them
+    new: int  # how many of those to score the model was not even calibrated on
     overlap: int  # how many share a file's content or a group with a split that was not scored
 
     @property
@@ -29,7 +32,7 @@ class Selection:
 
 
 def select(model: Model, pool: Pool) -> Selection:
-    """The images that the model does not know; only if there are none, those that training held out."""
+    """The images that the model does not know; only if those are too few, also the ones that it held out."""
     found = pool.found
     role = pool.roles(model)
     known = pool.known_to(model)
@@ -38,11 +41,13 @@ def select(model: Model, pool: Pool) -> Selection:
         doubtful = varies(first_alike(found.digests), first_alike(sample.label for sample in found.samples))
         known |= np.isin(pool.exams, pool.exams[doubtful & ~role.set_aside])
     scope, wanted = _scope(found, role)
-    chosen = wanted & ~known
-    if not chosen.any():
+    new = wanted & ~known
+    held_out = role.calibrated & ~pool.known_to(model, trained_only=True)
+    chosen = new
+    if _too_few(new, held_out, found, role):
         scope = "held_out"
         wanted = np.ones(len(known), bool)
-        chosen = role.calibrated & ~pool.known_to(model, trained_only=True)
+        chosen = new | held_out
     if not chosen.any():
         raise DataError(
             "the model was trained on all of these images, or on their patients or copies, so they cannot "
@@ -56,6 +61,7 @@ def select(model: Model, pool: Pool) -> Selection:
         scope=scope,
         unreadable=[(s, cause) for s, cause in found.unreadable if scope != "val" or s.split == "val"],
         left_out=int((wanted & ~chosen).sum()),
+        new=int(new.sum()),
         overlap=_overlap(pool, rows, scope),
     )
 
@@ -69,6 +75,16 @@ def _scope(found: Survey, role: Roles) -> tuple[Scope, Mask]:
     if found.in_split("val").any():
         return "val", found.in_split("val")
     return "all", everything
+
+
+def _too_few(new: Mask, held_out: Mask, found: Survey, role: Roles) -> bool:
+    """Whether the `new` images are only a few strays in a set that the model was fitted on."""
+    if not new.any():
+        return True
+    if role.set_aside.any():  # the user chose how many test images there are
+        return False
+    new_patients = len(np.unique(found.clusters[new]))  # copies count once
+    return new_patients < min(_FEW_PATIENTS, len(np.unique(found.clusters[held_out])))
 
 
 def _overlap(pool: Pool, rows: Indices, scope: Scope) -> int:
