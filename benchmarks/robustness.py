@@ -14,6 +14,7 @@ import changes
 import click
 import cv2
 import numpy as np
+from dicom_folders import radiograph
 from foreign_chests import foreign_chests
 from PIL import Image
 from pydicom import Dataset, uid
@@ -66,6 +67,7 @@ COPIES: dict[str, Callable[[Pixels], Source]] = {
     "16-bit TIFF": lambda pixels: encoded(".tiff", deep(16, pixels), cv2.IMWRITE_TIFF_COMPRESSION, 1),
     "DICOM, MONOCHROME1": partial(dicom, inverted=True),
     "DICOM, MONOCHROME2": partial(dicom, inverted=False),
+    "DICOM, lossless JPEG 2000": lambda pixels: radiograph(deep(12, pixels), "jpeg-2000"),
 }
 
 
