@@ -112,7 +112,7 @@ def test_a_writer_that_pauses_gets_no_row_for_half_a_file(watching, inbox, outpu
 
 
 def test_a_file_is_read_only_once_it_has_stopped_changing_under_its_final_name(inbox):
-    found = Arrivals([str(inbox), os.path.join(inbox, ".")], set())
+    found = Arrivals([str(inbox), f"{inbox}{os.sep}."], set())
     (inbox / "a.png.part").write_bytes(png(LEFT))
     (inbox / "b.png").write_bytes(png(LEFT))
     found.scan(0)
