@@ -62,7 +62,9 @@ def _by_area(pixels: Pixels, size: int) -> Pixels:
         shrunk = (min(width, size), min(height, size))
         pixels = cast(Pixels, cv2.resize(pixels, shrunk, interpolation=cv2.INTER_AREA))
     if min(height, width) < size:
-        pixels = _by_linear(pixels, size)
+        # Not the exact variant, although ARM rounds this one a little differently: stored models were fitted
+        # on it, and the other moves their probabilities by up to 0.02.
+        pixels = cast(Pixels, cv2.resize(pixels, (size, size), interpolation=cv2.INTER_LINEAR))
     return pixels
 
 
