@@ -27,6 +27,9 @@ __all__ = ["READABLE_SYNTAXES", "read_dicom", "read_tags"]
 # Averaging before the window is far cheaper, but lets values that the window clips bleed into their
 # neighbours. So it is done only if the values span at most this many windows.
 _MOST_WINDOWS = 3
+# A lossy codec overshoots the stored bits, but not this far in this share of a frame.
+_OVERSHOOT = 1.25
+_STRAY_SHARE = 0.01
 
 
 def read_tags(data: bytes) -> Dataset:
@@ -72,7 +75,7 @@ class _Reader:
             region = self._request.region(frame.width, frame.height)
             with room_for(layout.decoded_bytes):
                 if palette is None:
-                    pixels = self._shown(frame, self._display(groups), region)
+                    pixels = self._shown(frame, self._display(frame, groups), region)
                 else:
                     pixels = extract(palette.take(frame.whole(), axis=0, mode="clip"), region, 1)
                 shutter = source_of("FrameDisplayShutterSequence", groups, dataset)
@@ -86,10 +89,10 @@ class _Reader:
         shared = item(self._dataset, "SharedFunctionalGroupsSequence")
         return [group for group in (own, shared) if group]
 
-    def _display(self, groups: list[Dataset]) -> Display:
+    def _display(self, frame: StoredFrame, groups: list[Dataset]) -> Display:
         if self._stored.layout.photometric not in GREY:
             return Display()
-        return read_display(self._dataset, groups, floats=self._kind == "f")
+        return read_display(self._dataset, groups, frame.depth, floats=self._kind == "f")
 
     def _stated_levels(self, frame: StoredFrame, display: Display) -> tuple[float, float] | None:
         if display.names_levels:
@@ -103,7 +106,7 @@ class _Reader:
         for index, frame in enumerate(self._stored.walk()):
             if stated_levels(frame.depth, self._kind, self._request.options.bits):
                 break
-            display = self._display(self._groups(index))
+            display = self._display(frame, self._groups(index))
             if not display.names_levels:
                 with room_for(self._stored.layout.decoded_bytes):
                     span = measure(display.without_padding(_finite(frame.whole()))).joined(span)
@@ -111,14 +114,29 @@ class _Reader:
                 break
         return span
 
+    def _outgrows_tags(self, values: Samples, frame: StoredFrame, display: Display) -> bool:
+        """Whether a stream plainly holds more bits than Bits Stored says, which would be shown as white."""
+        if display.names_levels or self._request.options.bits or self._kind != "u" or frame.depth >= 16:
+            return False
+        if values.dtype == np.uint8 and frame.depth == 8:
+            return False
+        rows = display.without_padding(values[::8])
+        return bool(np.count_nonzero(rows > _OVERSHOOT * 2**frame.depth) > _STRAY_SHARE * rows.size)
+
     def _shown(self, frame: StoredFrame, display: Display, region: Region) -> Pixels:
         levels = self._stated_levels(frame, display)
         if levels and frame.reduced and region.factor > 1 and (width := display.shown_width(levels)):
             reduced = frame.reduced(region)
-            if reduced is not None and _spans_at_most(reduced, _MOST_WINDOWS * width):
+            if (
+                reduced is not None
+                and _spans_at_most(reduced, _MOST_WINDOWS * width)
+                and not self._outgrows_tags(reduced, frame, display)
+            ):
                 return show(reduced, display, levels)
         values = _finite(frame.whole())
-        if levels is None:
+        if self._outgrows_tags(values, frame, display):
+            levels = (0, 2 ** measure(display.without_padding(values)).bits - 1)
+        elif levels is None:
             span = self._span or measure(display.without_padding(values))
             levels = measured_levels(span, frame.depth, self._kind, self._request.options.bits)
         if region.factor > 1 and (width := display.shown_width(levels)):

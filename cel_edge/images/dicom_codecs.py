@@ -9,7 +9,7 @@ from pydicom import uid
 
 from ..errors import ImageError
 from . import jpeg, jpeg2000
-from .dicom_layout import YBR, Layout, StoredFrame, stored_bits, to_rgb
+from .dicom_layout import NEEDS_CONVERTING, Layout, StoredFrame, stored_bits, to_rgb
 from .geometry import Region
 from .headers import JPEG_LOSSLESS, JPEG_LS, jpeg_header
 from .picture import Samples
@@ -45,7 +45,7 @@ def jpeg_frame(stream: bytes, layout: Layout, syntax: uid.UID) -> StoredFrame:
         # libjpeg takes unmarked colours for YCbCr. Any marker of the stream's own overrules this one.
         stream = stream[:2] + _ADOBE_RGB_MARKER + stream[2:]
         header = jpeg_header(stream)
-    depth = min(layout.stored, header.bits)
+    depth = _depth(header.bits, layout)
 
     def reduced(region: Region) -> Samples:
         pixels = jpeg.decode_ordinary(stream, header, region, grey=layout.channels == 1)
@@ -73,7 +73,7 @@ def jpeg_frame(stream: bytes, layout: Layout, syntax: uid.UID) -> StoredFrame:
 def jpeg2000_frame(stream: bytes, layout: Layout) -> StoredFrame:
     header = jpeg2000.read_header(stream)
     _check_stream(header.width, header.height, header.channels, layout)
-    depth = min(layout.stored, header.bits)
+    depth = _depth(header.bits, layout)
 
     def whole() -> Samples:
         values = jpeg2000.decode_whole(stream)
@@ -83,9 +83,16 @@ def jpeg2000_frame(stream: bytes, layout: Layout) -> StoredFrame:
             values = stored_bits(values.view(f"i{values.itemsize}"), depth, depth - 1)
         return values if header.transformed else to_rgb(values, layout)
 
-    can_reduce = header.signed == layout.signed and (header.transformed or layout.photometric not in YBR)
+    can_reduce = header.signed == layout.signed and (
+        header.transformed or layout.photometric not in NEEDS_CONVERTING
+    )
     reduced = partial(jpeg2000.decode_reduced, stream, header) if can_reduce else None
     return StoredFrame(header.width, header.height, depth, whole, reduced)
+
+
+def _depth(stream_bits: int, layout: Layout) -> int:
+    """A stream may leave its top bits unused. But tags that have no room for it are wrong."""
+    return stream_bits if stream_bits > layout.allocated else min(layout.stored, stream_bits)
 
 
 def _check_stream(width: int, height: int, channels: int, layout: Layout) -> None:

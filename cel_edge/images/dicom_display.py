@@ -11,6 +11,7 @@ import numpy as np
 from pydicom import Dataset
 
 from .depth import Span, stretch
+from .dicom_layout import photometric_of
 from .dicom_tags import item, number, numbers, optional, text
 from .picture import Pixels, Samples
 
@@ -67,8 +68,11 @@ class Display:
         return values if padded.all() else np.where(padded, values[~padded].min(), values)
 
 
-def read_display(dataset: Dataset, groups: list[Dataset], floats: bool) -> Display:
-    """`groups` are a frame's functional groups, in which enhanced DICOM keeps the rescale and the window."""
+def read_display(dataset: Dataset, groups: list[Dataset], depth: int, floats: bool) -> Display:
+    """`groups` are a frame's functional groups, in which enhanced DICOM keeps the rescale and the window.
+
+    `depth` is the bits of its stored values.
+    """
     rescale = source_of("PixelValueTransformationSequence", groups, dataset)
     voi = source_of("FrameVOILUTSequence", groups, dataset)
     little_endian = dataset.original_encoding[1] is not False
@@ -77,10 +81,7 @@ def read_display(dataset: Dataset, groups: list[Dataset], floats: bool) -> Displ
     slope = 1.0 if modality else number(rescale, "RescaleSlope") or 1.0
     intercept = 0.0 if modality else number(rescale, "RescaleIntercept") or 0.0
     presentation = _table(item(dataset, "PresentationLUTSequence"), little_endian, signed=False)
-    inverted = (
-        text(dataset, "PhotometricInterpretation").upper() == "MONOCHROME1"
-        or text(dataset, "PresentationLUTShape") == "INVERSE"
-    )
+    inverted = photometric_of(dataset) == "MONOCHROME1" or text(dataset, "PresentationLUTShape") == "INVERSE"
     if presentation and presentation.entries[0] > presentation.entries[-1]:
         inverted = False  # The table is the one inversion.
     padding = numbers(dataset, "PixelPaddingValue")
@@ -89,16 +90,29 @@ def read_display(dataset: Dataset, groups: list[Dataset], floats: bool) -> Displ
     if signed:
         padding = [_as_signed(int(value)) for value in padding]
     may_be_negative = not modality and (signed or intercept < 0)
+    table = _table(item(voi, "VOILUTSequence"), little_endian, may_be_negative)
+    window = _window(voi, fine_steps=floats or abs(slope) < 1)
+    if not modality and _has_unreadable_rescale(rescale):
+        table = window = None  # They are in units that are now unknown.
+    if window and not (modality or floats):
+        lowest = -(2 ** (depth - 1)) if signed else 0
+        low, high = sorted(value * slope + intercept for value in (lowest, lowest + 2**depth - 1))
+        if window.high < low or window.low > high:
+            window = None  # It would show every possible picture in one colour.
     return Display(
         slope=slope,
         intercept=intercept,
         modality=modality,
-        voi=_table(item(voi, "VOILUTSequence"), little_endian, may_be_negative),
-        window=_window(voi, fine_steps=floats or abs(slope) < 1),
+        voi=table,
+        window=window,
         presentation=presentation,
         inverted=inverted,
         padding=(min(padding), max(padding)) if padding else None,
     )
+
+
+def _has_unreadable_rescale(source: Dataset) -> bool:
+    return any(text(source, tag) and not numbers(source, tag) for tag in ("RescaleSlope", "RescaleIntercept"))
 
 
 def source_of(sequence: str, groups: list[Dataset], dataset: Dataset) -> Dataset:
@@ -194,12 +208,16 @@ def _table(source: Dataset | None, little_endian: bool, signed: bool) -> Table |
         return None
     count, first, depth = map(int, descriptor)
     count = count % 2**16 or 2**16
+    if isinstance(data, str):
+        return None
     if not isinstance(data, bytes):
         entries = np.array(data, ndmin=1).astype(np.uint16)
     elif len(data) >= 2 * count:
         entries = np.frombuffer(data, "<u2" if little_endian else ">u2", count).astype(np.uint16)
-    else:
+    elif len(data) <= count + 1:
         entries = np.frombuffer(data, np.uint8).astype(np.uint16)
+    else:
+        return None
     entries = entries[:count]
     if len(entries) < count or entries.min() == entries.max():
         return None

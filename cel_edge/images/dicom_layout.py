@@ -1,5 +1,6 @@
 """What a DICOM file's tags say of its pixels, and the corrections that follow from that."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,8 +16,10 @@ from .picture import Samples
 
 GREY = ("MONOCHROME1", "MONOCHROME2")
 PALETTE = "PALETTE COLOR"
-YBR = ("YBR_FULL", "YBR_FULL_422")
-_COLOUR = ("RGB", *YBR, "YBR_ICT", "YBR_RCT")
+_ONLY_IN_JPEG = "YBR_PARTIAL_422"  # Ultrasound devices put it on ordinary JPEG streams.
+NEEDS_CONVERTING = ("YBR_FULL", "YBR_FULL_422", _ONLY_IN_JPEG)
+_COLOUR = ("RGB", *NEEDS_CONVERTING, "YBR_ICT", "YBR_RCT")
+_SPELLINGS = {re.sub("[ _]", "", name): name for name in (*GREY, PALETTE, *_COLOUR)}
 
 
 class Layout(NamedTuple):
@@ -52,13 +55,20 @@ def read_layout(dataset: Dataset, element: PixelElement) -> Layout:
         raise ImageError("DICOM with packed values is not supported; export the image again", "unsupported")
     stored = min(int(number(dataset, "BitsStored") or allocated), allocated)
     high_bit = int(number(dataset, "HighBit") or stored - 1)
-    photometric = text(dataset, "PhotometricInterpretation").upper()
-    if photometric not in {1: (*GREY, PALETTE), 3: _COLOUR}.get(channels, ()):
+    photometric = photometric_of(dataset)
+    known = photometric in {1: (*GREY, PALETTE), 3: _COLOUR}.get(channels, ())
+    if not known or (photometric == _ONLY_IN_JPEG and element.length != UNDEFINED_LENGTH):
         raise _unsupported_colours()
     signed = number(dataset, "PixelRepresentation") == 1 and allocated > 1
     shown_channels = 3 if photometric == PALETTE else channels
     decoded_bytes = check_size(width, height, shown_channels * ((allocated + 7) // 8))
     return Layout(width, height, channels, photometric, allocated, stored, high_bit, signed, decoded_bytes)
+
+
+def photometric_of(dataset: Dataset) -> str:
+    """The standard's spelling of the colour space, which some writers give as `Monochrome 2`."""
+    written = text(dataset, "PhotometricInterpretation").upper()
+    return _SPELLINGS.get(re.sub("[ _]", "", written), written)
 
 
 def stored_bits(values: Samples, stored: int, high_bit: int) -> Samples:
@@ -82,8 +92,9 @@ def _unsupported_colours() -> ImageError:
 
 
 def to_rgb(values: Samples, layout: Layout) -> Samples:
-    if layout.photometric not in YBR:
+    if layout.photometric not in NEEDS_CONVERTING:
         return values
-    if values.dtype != np.uint8:
+    fills_its_type = values.dtype == np.uint8 or (values.dtype == np.uint16 and layout.stored == 16)
+    if layout.photometric == _ONLY_IN_JPEG or not fills_its_type:
         raise _unsupported_colours()
     return cv2.cvtColor(values[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)

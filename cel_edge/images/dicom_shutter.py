@@ -17,6 +17,7 @@ _EDGES = (
     "ShutterLowerHorizontalEdge",
 )
 _FAR = 1 << 17  # Beyond every picture, and within what OpenCV can draw.
+_LEAST_OPENING = 0.001  # A shutter that leaves less of the frame is badly written.
 
 
 def apply_shutter(pixels: Pixels, source: Dataset, width: int, height: int, region: Region) -> Pixels:
@@ -29,7 +30,7 @@ def apply_shutter(pixels: Pixels, source: Dataset, width: int, height: int, regi
         if shape in shapes:
             opening = np.zeros_like(visible)
             draw(opening, source)
-            if opening.any():  # One that hides everything is badly written.
+            if np.count_nonzero(opening) > _LEAST_OPENING * opening.size:
                 visible &= opening
     if not visible.any():
         return pixels

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, NamedTuple, cast
 from pydicom import Dataset, uid
 from pydicom.filereader import read_dataset, read_partial, read_preamble
 from pydicom.multival import MultiValue
+from pydicom.sequence import Sequence
 from pydicom.tag import BaseTag, Tag
 
 from ..errors import ImageError
@@ -119,10 +120,17 @@ def numbers(dataset: Dataset, keyword: str) -> list[float]:
     if value is None:
         return []
     try:
-        values = [float(each) for each in (value if isinstance(value, MultiValue | list) else [value])]
+        values = [_as_float(each) for each in (value if isinstance(value, MultiValue | list) else [value])]
     except (TypeError, ValueError):
         return []
     return values if all(map(math.isfinite, values)) else []
+
+
+def _as_float(value: Any) -> float:
+    """Devices set to a European language write decimal commas. `4,096` could mean two things."""
+    if isinstance(value, str) and not re.fullmatch(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*", value):
+        return float(value.replace(",", "."))
+    return float(value)
 
 
 def number(dataset: Dataset, keyword: str) -> float | None:
@@ -133,6 +141,6 @@ def number(dataset: Dataset, keyword: str) -> float | None:
 def item(dataset: Dataset, keyword: str, index: int = 0) -> Dataset | None:
     """An item of a sequence, if there is one at `index`."""
     sequence = optional(dataset, keyword)
-    if sequence and index < len(sequence) and isinstance(sequence[index], Dataset):
-        return cast(Dataset, sequence[index])
+    if isinstance(sequence, Sequence) and index < len(sequence):
+        return sequence[index]
     return None

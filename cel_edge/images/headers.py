@@ -16,6 +16,7 @@ JPEG_LOSSY = {*JPEG_SEQUENTIAL, 0xC2, 0xC9, 0xCA}
 JPEG_LOSSLESS = 0xC3
 JPEG_LS = 0xF7
 _JPEG_FRAMES = {*JPEG_LOSSY, JPEG_LOSSLESS, JPEG_LS, 0xC5, 0xC6, 0xC7, 0xCB, 0xCD, 0xCE, 0xCF}
+_NO_SEGMENT = {0x00, 0x01, *range(0xD0, 0xD8), 0xFF}  # Fill, and markers that have no length.
 _START_OF_SCAN = 0xDA
 _END_OF_IMAGE = b"\xff\xd9"
 
@@ -58,7 +59,7 @@ def jpeg_header(data: Encoded) -> JpegHeader:
     while True:
         at = data.find(b"\xff", at)  # Some cameras leave stray bytes between segments.
         marker, length = struct.unpack_from(">xBH", data, at)
-        if marker in (0x00, 0xFF):
+        if marker in _NO_SEGMENT:
             at += 1
             continue
         if marker == _START_OF_SCAN:
@@ -97,13 +98,14 @@ def png_header(data: Encoded) -> PngHeader:
     profile = b""
     skip = []
     while name != b"IEND":
-        if name == b"IDAT" and len(data) - at < 12:  # libpng tells whether all the pixels are there.
-            skip.append((at, len(data)))
-            break
-        length, name = struct.unpack_from(">I4s", data, at)
+        length, following = struct.unpack(">I4s", data[at : at + 8].ljust(8, b"\0"))
         end = at + 12 + length
-        if end > len(data) or not name.isalpha():
-            raise ValueError("a chunk is cut off or misplaced")
+        if end > len(data) or not following.isalpha():
+            if name != b"IDAT" or following in (b"IDAT", b"eXIf"):
+                raise ValueError("a chunk is cut off or misplaced")
+            skip.append((at, len(data)))  # libpng tells whether all the pixels are there.
+            break
+        name = following
         if name == b"acTL" and struct.unpack_from(">I", data, at + 8)[0] > 1:
             raise animation()
         if name == b"eXIf":

@@ -27,6 +27,7 @@ _FLAGS = {
     8: (cv2.IMREAD_REDUCED_COLOR_8, cv2.IMREAD_REDUCED_GRAYSCALE_8),
 }
 _FILLER_BYTES = 4096  # More than libjpeg reads ahead.
+_OWN_ZEROS = 4  # The zero bytes with which a whole stream may happen to end.
 
 
 def read_jpeg(content: Content, request: Request) -> Iterator[Picture]:
@@ -92,7 +93,7 @@ def _whole(decode: Callable[[bytes], Samples], data: bytes, header: JpegHeader) 
     if header.end is None:
         if not one_pass:
             raise ValueError("whole passes may be missing")
-        data = data.removesuffix(b"\xff")
+        data = _without_fill(data)
         values = decode(data + bytes(_FILLER_BYTES))
     else:
         values = decode(data)
@@ -103,3 +104,9 @@ def _whole(decode: Callable[[bytes], Samples], data: bytes, header: JpegHeader) 
     if not np.array_equal(values, decode(data + b"\x55" * _FILLER_BYTES)):
         raise ValueError("blocks are missing")
     return values
+
+
+def _without_fill(data: bytes) -> bytes:
+    """A copy that stopped halfway may have its full length, in zeros that would decode as blocks."""
+    written = len(data.rstrip(b"\0"))
+    return data[: written + _OWN_ZEROS].rstrip(b"\xff")
