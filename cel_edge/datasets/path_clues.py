@@ -28,8 +28,20 @@ _DOUBTFUL_WORDS = ("sub", "pat", "pt", "case")  # also short for subtype, patter
 _NUMBER_THEN_IMAGE = re.compile(rf"(?P<patient>.*?\d)(?P<image>(?:[-_ ](?:(?:{_VIEW})\d{{0,6}}|\d{{1,4}}))+)")
 # Numbered things that hold many patients.
 _NOT_A_PATIENT = re.compile(
-    r"(.*[^a-z])?(batch|part|set|fold|chunk|shard|images|class|label|grade|stage|type|level|site|cent(er|re)"
-    r"|hospital|device|cam|camera)[-_ ]*\d+|\d+x|(.*\D)?(19|20)\d\d[-_]?[01]\d([-_]?[0-3]\d)?|(19|20)\d\d"
+    r"(.*[^a-z])?(batch|part|set|fold|folder|chunk|shard|images|split|train|val|test|version|week|month"
+    r"|class|label|category|group|grade|stage|type|level|site|cent(er|re)|hospital|device|cam|camera)"
+    r"[-_ (]*\d+\)?"
+    r"|(aug|augmented|augmentation|rot|rotated?|flip|zoom|copy|v)[-_ ]*\d+"  # a copy of the whole set
+    r"|\d+x\d*"  # a magnification or a size
+    r"|\d{3}(apple|canon|nikon|olymp|andro|media|msdcf|gopro|_fuji|_pana)"  # a camera's own folder
+    r"|((img|image|photo|pic|scan|screenshot)[-_ ])?(19|20)\d\d"
+    r"|(.*\D)?(19|20)\d\d[-_]?[01]\d([-_]?[0-3]\d)?"
+)
+_YEAR = r"(19|20)\d\d"
+_DAY_OR_MONTH = r"(0[1-9]|[12]\d|3[01])"
+_DATE = re.compile(
+    rf"(?<![\da-z])({_YEAR}[-_./]?(0[1-9]|1[0-2])[-_./]?{_DAY_OR_MONTH}|{_YEAR}/(0[1-9]|1[0-2])"
+    rf"|{_DAY_OR_MONTH}[-_.]?{_DAY_OR_MONTH}[-_.]?{_YEAR})(?!\d)"
 )
 # With fewer than this many to a class, numbered names may be kinds of the class, and so may any names.
 _FEWEST_NUMBERED = 3
@@ -72,7 +84,7 @@ def _called_a_patient(samples: dict[int, Sample]) -> dict[int, Clue]:
     for row, sample in samples.items():
         path = "/".join(own_parts(sample))
         match = _CALLED_A_PATIENT.search(path)
-        if match is None:
+        if match is None or match["word"] == folded(sample.label):  # `person/person_1.png` names its class
             continue
         patient = match["word"] + (match["number"].lstrip("0") or "0")
         is_view = match["next"] is None or re.fullmatch(_VIEW, match["next"])
@@ -107,7 +119,8 @@ def _folder_for_each(samples: dict[int, Sample]) -> dict[int, Clue]:
     for level in range(max(map(len, folders.values()), default=0)):
         names = {row: parts[level] for row, parts in folders.items() if len(parts) > level}
         distinct = set(names.values())
-        if _hold_many_patients(distinct):
+        paths = {"/".join(folders[row][: level + 1]) for row in names}
+        if _hold_many_patients(distinct) or sum(map(_is_a_day, paths)) > len(paths) / 2:
             continue
         numbered = sum(bool(re.search(r"\d", name)) for name in distinct) >= _MOST * len(distinct)
         if not numbered and len(names) > _MOST_IN_A_NAMED_FOLDER * len(distinct):
@@ -120,11 +133,16 @@ def _folder_for_each(samples: dict[int, Sample]) -> dict[int, Clue]:
 def _number_then_image(samples: dict[int, Sample]) -> dict[int, Clue]:
     patients = {}
     images = set()
+    parts_of_dates = set()
     for row, sample in samples.items():
-        if match := _NUMBER_THEN_IMAGE.fullmatch(own_parts(sample)[-1]):
+        stem = own_parts(sample)[-1]
+        if match := _NUMBER_THEN_IMAGE.fullmatch(stem):
             patients[row] = match["patient"]
             images.add(match["image"])
-    if not patients or _hold_many_patients(set(patients.values())):
+            if any(date.start() < match.end("patient") <= date.end() for date in _DATE.finditer(stem)):
+                parts_of_dates.add(match["patient"])
+    distinct = set(patients.values())
+    if not patients or _hold_many_patients(distinct) or len(parts_of_dates) > len(distinct) / 2:
         return {}
     classes = {samples[row].stratum for row in patients}
     of_those_classes = sum(sample.stratum in classes for sample in samples.values())
@@ -135,6 +153,11 @@ def _number_then_image(samples: dict[int, Sample]) -> dict[int, Clue]:
     if plain and _are_many(samples, patients, _FEWEST_NUMBERED):
         return {row: Clue(patient) for row, patient in patients.items()}
     return {}
+
+
+def _is_a_day(folders: str) -> bool:
+    """Such as `2024/01/05` or `05.01.2024 clinic`, but not `2024-01-05 P17`, which has another number."""
+    return _DATE.search(folders) is not None and not re.search(r"\d", _DATE.sub("", folders))
 
 
 def _hold_many_patients(names: set[str]) -> bool:

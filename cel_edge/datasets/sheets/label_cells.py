@@ -9,7 +9,9 @@ from .cells import cell_value
 from .labels import Label, some_findings, tidy
 from .table import Table
 
-_PYTHON_LIST = re.compile(r"\[((?:\s*(?:'[^']*'|\"[^\"]*\")\s*,?)*)\]")
+_PYTHON_LIST = re.compile(r"[\[({]((?:\s*(?:'[^']*'|\"[^\"]*\")\s*,?)*)[\])}]")
+_BARE_LIST = re.compile(r"\[([^\[\]'\"]*)\]")
+_VECTOR = re.compile(r"\[[01](\.0*)?([, ]+[01](\.0*)?)+\]")  # such as [0, 1, 0], whose items are no names
 
 
 def labels_in_cells(table: Table, column: int, findings: bool | None, progress: Progress) -> list[Label]:
@@ -57,16 +59,25 @@ def _separators(cells: set[str]) -> str:
     """
     whole = {finding_key(cell) for cell in cells}
     separators = "|"
-    for mark in ";,+":
+    for mark in ";,+\N{FULLWIDTH SEMICOLON}\N{FULLWIDTH COMMA}":
         lists = [{finding_key(part) for part in cell.split(mark)} for cell in cells if mark in cell]
         if any(len(parts) > 1 and parts <= whole for parts in lists) or (lists and "no finding" in whole):
             separators += mark
+    # Many names have spaces, so those count only if most cells that have one list what also stands alone.
+    phrases = [cell.split() for cell in cells if " " in cell and not means_none(cell)]
+    listing = [words for words in phrases if set(map(finding_key, words)) <= whole]
+    if separators == "|" and len(listing) > len(phrases) / 2:
+        separators += " "
     return separators
 
 
 def _named_in(cell: str, separators: str) -> list[str]:
     if match := _PYTHON_LIST.fullmatch(cell):
         parts = [quoted[1:-1] for quoted in re.findall(r"'[^']*'|\"[^\"]*\"", match[1])]
+    elif (match := _BARE_LIST.fullmatch(cell)) and not _VECTOR.fullmatch(cell):
+        parts = match[1].split(",")
+    elif means_none(cell):
+        parts = [cell]
     else:
         parts = re.split(f"[{separators}]", cell)
     return [tidy(part) for part in parts if part.strip()]

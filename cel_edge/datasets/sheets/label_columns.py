@@ -27,7 +27,7 @@ _MARKS = {
 _ANSWERS = {_PRESENT: True, _ABSENT: False, _UNSURE: None, _BLANK: None}
 # Columns that often hold only 0 and 1, and describe the patient, the picture or the sheet.
 _NOT_FINDINGS = re.compile(
-    r"|unnamed\d*|index|row|no|(patient)?(sex|gender|age)|(is)?(fe)?male|followup|k?fold|visit|site|side|eye"
+    r"|unnamed\d*|index|id|row|no|(patient)?(sex|gender|age)|(is)?(fe)?male|followup|k?fold|visit|site|side|eye"
     r"|laterality|view(position)?|frontal|lateral|ap|pa|(is)?(train|training|val|valid|validation|test)"
     r"|(study|series|image|site|visit|exam|reader)(id|no|num|number)|reviewed|checked|verified|consent(ed)?"
 )

@@ -40,6 +40,7 @@ def locate(sheet: Path, names: set[str]) -> dict[str, str]:
     if len(places) <= len(names) / 2:
         below = FileIndex(folder, _images_under(folder))
         places |= _one_each(sheet, {name: below.anywhere(name) for name in names - set(places)})
+    places = places or _without_top_folder(folder, names)
     if not places:
         raise DataError(
             f"{sheet}: none of its images exists, such as {folder / min(names)}; "
@@ -84,6 +85,17 @@ def _exactly(folder: Path, name: str) -> str | None:
         [name] if name.isascii() else [name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
     )
     return next((form for form in forms if os.path.isfile(os.path.join(folder, form))), None)
+
+
+def _without_top_folder(folder: Path, names: set[str]) -> dict[str, str]:
+    """Every path may begin with the publisher's name for the sheet's folder, which has been renamed.
+
+    A folder must remain in the path, or `train/1.png` would find the namesake of another split.
+    """
+    if len({name.partition("/")[0] for name in names}) > 1:
+        return {}
+    rests = {name: name.partition("/")[2] for name in names if name.count("/") > 1}
+    return {name: exact for name, rest in rests.items() if (exact := _exactly(folder, rest))}
 
 
 def _one_each(sheet: Path, matches: dict[str, list[str]]) -> dict[str, str]:

@@ -70,9 +70,24 @@ def _labels(
         if len(columns) < (1 if findings else 2):
             raise table.missing("label", None)
         return labels_in_columns(table, columns, findings, progress), None
+    if name is None:
+        _check_rivals(table, column, progress)
     if findings and holds_only_marks(table, column):
         return labels_in_columns(table, [column], findings, progress), None
     return labels_in_cells(table, column, findings, progress), column
+
+
+def _check_rivals(table: Table, column: int, progress: Progress) -> None:
+    """A sheet may have a `target` for every image, and beside it a `diagnosis` for only a few."""
+    rivals = [at for at in table.candidates("label") if at != column]
+    if not rivals:
+        return
+    if sum(folded(row[column]) == "unknown" for _, row in table.rows) > len(table.rows) / 2:
+        raise table.unclear("label", [column, *rivals])
+    others = listed([f"'{table.header[at]}'" for at in rivals])
+    progress.note(
+        f"Labels come from the column '{table.header[column]}', not {others}. Choose with `label_column=`"
+    )
 
 
 def note_patient_column(samples: list[Sample], column: str, progress: Progress) -> None:

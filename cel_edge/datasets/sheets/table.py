@@ -2,12 +2,13 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ...errors import DataError
+from ...images.formats import PICTURE_SUFFIX
 from ...text import counted, listed
 from ..classes import folded
 from ..groups import first_alike
@@ -17,13 +18,14 @@ from .cells import Row, Text, Worksheet, cell_value, grids
 Role = Literal["path", "label", "group", "split"]
 
 _NUMBER = "(id|identifier|no|nr|num|number|code)"
+_VAGUE = "id|idcode|name"  # These may be the patient's or the row's.
 # Headings without case, spaces or punctuation. The first pattern that any heading matches decides.
 _HEADINGS: dict[Role, tuple[str, ...]] = {
     "path": (
         "path",
         "(image|img|file|imagefile)(name|path)?|(relative)?path",
         "(image|img|file|dicom|isic)(id|index)|images|files|filenames|photo|picture|sopinstanceuid",
-        "id|idcode|name",
+        _VAGUE,
     ),
     "label": (
         "label",
@@ -37,6 +39,7 @@ _HEADINGS: dict[Role, tuple[str, ...]] = {
     ),
     "split": ("split", "subset|set|partition"),
 }
+_OTHER_PICTURES = re.compile("mask|seg|annot|truth|^gt|label|roi|overlay|heatmap|thumb|preview")
 _TITLE_ROWS = 50
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 
@@ -56,18 +59,31 @@ class Table:
         if name is not None and not found:
             raise self.missing(role, name)
         if len(found) > 1 and not (role == "group" and self._group_alike(found)):
-            rivals = " and ".join(f"'{self.header[at]}'" for at in found)
-            meaning = "patient" if role == "group" else role
-            raise DataError(
-                f"{self.path}: {rivals} could each be the {meaning}; choose with `{role}_column=`"
-            )
+            raise self.unclear(role, found)
         return found[0] if found else None
 
+    def candidates(self, role: Role) -> list[int]:
+        """Every column whose heading is usual for the role."""
+        usual = re.compile("|".join(_HEADINGS[role]))
+        return [at for at, heading in enumerate(self.header) if usual.fullmatch(bare(heading))]
+
     def path_column(self, name: str | None) -> int:
+        """By its heading, but a column of pictures' names goes before one that is only called `ID`."""
         column = self.column("path", name)
+        if name is None and (column is None or re.fullmatch(_VAGUE, bare(self.header[column]))):
+            pictures = [at for at in range(len(self.header)) if self._names_pictures(at)]
+            if pictures and column not in pictures:
+                if len(pictures) > 1:
+                    raise self.unclear("path", pictures)
+                return pictures[0]
         if column is None:
             raise self.missing("path", name)
         return column
+
+    def unclear(self, role: Role, columns: list[int]) -> DataError:
+        rivals = " and ".join(f"'{self.header[at]}'" for at in columns)
+        meaning = "patient" if role == "group" else role
+        return DataError(f"{self.path}: {rivals} could each be the {meaning}; choose with `{role}_column=`")
 
     def missing(self, role: Role, name: str | None) -> DataError:
         return DataError(
@@ -85,6 +101,14 @@ class Table:
 
     def cells_by_heading(self, row: list[str], without: set[int | None]) -> dict[str, str]:
         return {heading: row[at] for at, heading in enumerate(self.header) if heading and at not in without}
+
+    def _names_pictures(self, column: int) -> bool:
+        if PICTURE_SUFFIX.search(self.header[column]):
+            return False  # The sheet has no header.
+        if _OTHER_PICTURES.search(bare(self.header[column])):
+            return False
+        cells = [row[column] for _, row in self.rows if row[column] and "://" not in row[column]]
+        return sum(PICTURE_SUFFIX.search(cell) is not None for cell in cells) > len(cells) / 2
 
     def _group_alike(self, columns: list[int]) -> bool:
         """Whether the columns put the same rows together, as a patient's two numbers do."""
@@ -104,10 +128,12 @@ def read_table(path: Path, settings: DataSettings) -> Table:
     header = _find_header(path, settings)
     width = max(at for at, heading in enumerate(header.cells, 1) if heading)
     table = Table(path, header.number, header.cells[:width], [])
-    path_column = table.path_column(settings.path_column)
+    first_rows = islice(header.grid, header.number, header.number + _TITLE_ROWS)
+    top = replace(table, rows=[(number, _fitted(cells, width)) for number, cells in first_rows])
+    path_column = top.path_column(settings.path_column)
     faults = []
     for number, cells in islice(header.grid, header.number, None):
-        row = cells[:width] + [""] * (width - len(cells))
+        row = _fitted(cells, width)
         is_total = _TOTAL.fullmatch(row[path_column] or row[0])
         is_rule = not any(map(str.isalnum, "".join(cells)))
         if is_rule or row == table.header or is_total:
@@ -124,6 +150,10 @@ def read_table(path: Path, settings: DataSettings) -> Table:
     if not table.rows:
         raise DataError(f"{path}: no rows below the header; add a row for each image")
     return table
+
+
+def _fitted(cells: list[str], width: int) -> list[str]:
+    return cells[:width] + [""] * (width - len(cells))
 
 
 def bare(heading: str) -> str:
