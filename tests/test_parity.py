@@ -26,9 +26,11 @@ def test_labels_and_statuses_are_those_of_x86(name):
         if row["members_run"] == other["members_run"]:
             gaps += [abs(chance - other["probabilities"][of]) for of, chance in row["probabilities"].items()]
     print(f"{name}: {len(differing)} of {len(ours)} differ, and probabilities by up to {max(gaps):.1e}")
-    # Integer kernels may round the odd value the other way, which moves an image that sits on a threshold.
-    assert len(differing) <= (2 if name == "int8" else 0), differing
-    assert max(gaps) < (0.05 if name == "int8" else 0.01)
+    # Enlarging and integer kernels may round the other way, which moves an image that sits on a threshold.
+    # The models that are made anew for each run may have such an image, and the shipped ones have none.
+    assert len(differing) <= {"trained": 1, "int8": 2}.get(name, 0), differing
+    # Only fashion-mnist is given no picture that it must enlarge.
+    assert max(gaps) < {"fashion-mnist": 1e-4, "int8": 0.1}.get(name, 0.05)
 
 
 @pytest.mark.parametrize("name", ["trained", "int8"])
