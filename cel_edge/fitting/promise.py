@@ -218,7 +218,13 @@ def _spare_weak_classes(bars: Floats, evidence: Evidence, allowed: float) -> boo
 
 
 def _bar_for_aim(evidence: Evidence) -> float:
-    """The certainty that refers as few results as leave the rest 99% right, and 15% of them at most."""
+    """The certainty that refers as few results as leave the rest 99% right, and 15% of them at most.
+
+    Where there are enough to show that rate as the promise is shown, the count alone does not do.
+    """
+    shown = _Judge(evidence, AIM).lowest_bar(np.ones(len(evidence.labels), bool), _LEAST_CERTAINTY)
+    if np.mean(evidence.certainty < shown) <= MOST_REFERRED_FOR_AIM:
+        return shown
     order = np.argsort(evidence.certainty, kind="stable")
     certainty = evidence.certainty[order]
     weights = class_weights(evidence.labels)[order]
