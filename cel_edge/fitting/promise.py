@@ -75,7 +75,7 @@ def fit_promise(answers: Answers, rate: float, cross_validated: Evidence | None 
 
     floor = _LEAST_CERTAINTY
     if head.name is None and rate >= _AIM_FROM_RATE:
-        floor = max(floor, _bar_for_aim(own))
+        floor = max(floor, _bar_for_aim(evidence))
     bars = fit_bars(evidence, classes, rate, floor, each_label=head.name is not None)
     if cross_validated and _contradicted(answers, own.certainty >= bars[own.said], rate):
         evidence = own
