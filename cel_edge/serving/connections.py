@@ -29,9 +29,9 @@ class Connection(HttpToolsProtocol):
         self._next_check.cancel()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if self._between_requests:
-            data = _without_upgrade(data)
+            data = _without_upgrade(bytes(data))
         self._header_bytes += len(data)  # taken back below, if the headers end or these are a body's bytes
         super().data_received(data)
         if self._header_bytes > _MOST_HEADER_BYTES:
