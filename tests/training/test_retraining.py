@@ -166,3 +166,14 @@ def test_settings_that_the_stored_weights_do_not_fit(small_set, tmp_path, settin
 def test_a_model_that_was_not_trained_here_is_refused(handmade, small_set, tmp_path):
     with pytest.raises(ModelError, match="was imported"):
         train(small_set, tmp_path / "m", start_from=handmade)
+
+
+def test_a_few_old_validation_images_among_the_old_training_images_are_no_fresh_evidence(
+    trained, training_set, tmp_path
+):
+    for path in sorted(training_set.glob("*/*"))[::3]:
+        (tmp_path / path.parent.name).mkdir(exist_ok=True)
+        (tmp_path / path.parent.name / path.name).write_bytes(path.read_bytes())
+    job = job_for(tmp_path, start_from=trained, group=GROUP)
+    assert roles(read_model(trained), job.data.survey).calibrated.any()
+    assert not job.has_fresh_evidence

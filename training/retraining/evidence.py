@@ -14,6 +14,8 @@ from cel_edge.text import counted
 
 from ..targets import targets_of
 
+_LEAST_OLD_VALIDATION = 30  # images
+
 
 def with_fresh_evidence(data: TrainingSet, start: Model, progress: Progress) -> tuple[TrainingSet, Mask]:
     """The set, split so that no patient whom `start` trained on is measured, and those patients' rows.
@@ -27,9 +29,12 @@ def with_fresh_evidence(data: TrainingSet, start: Model, progress: Progress) -> 
         return np.isin(survey.clusters, survey.clusters[images])
 
     seen = with_their_patients(known.trained)
-    split = _split_again(
-        data, seen, with_their_patients(known.calibrated), with_their_patients(known.set_aside)
-    )
+    old_validation = with_their_patients(known.calibrated)
+    split = _split_again(data, seen, old_validation, with_their_patients(known.set_aside))
+    # A sample of the old training set has a few of its validation images in it, and they show nothing new.
+    only_old = seen.any() and (seen | old_validation)[split.validation].all()
+    if only_old and len(split.validation) < _LEAST_OLD_VALIDATION:
+        seen |= old_validation
     if kept := int(known.set_aside[split.set_aside].sum()):
         progress.note(f"Set aside again: the start model's {counted(kept, 'test image')}")
     if len(data.set_aside) and not len(split.set_aside):
