@@ -8,7 +8,6 @@ from ..errors import ModelError
 from ..images import Pixels
 from ..model import Model
 from ..model.manifest import HEATMAP, LAST_MAP, LOGITS, SUMMARY, PixelInput
-from ..system.parallel import ordered_map
 from .heatmaps import Heatmap
 from .preprocess import decoding_for, preprocess
 from .providers import PROVIDERS
@@ -19,24 +18,18 @@ Outputs = Mapping[str, Array]
 # A CPU batch spreads the cost of a call and of reading the weights, until it outgrows the cache.
 _CPU_BATCH_PIXELS = 8 * 112 * 112
 _CPU_BATCH_MOST = 32
-_SMALL_COMPLEMENT = 1.5  # times the bytes of the primary
 
 
 class Members:
-    """The sessions of one model on one device, a key of `PROVIDERS`. Each opens when it is first needed.
+    """The sessions of one model on one device, a key of `PROVIDERS`. Each opens when it is first needed."""
 
-    With a `spare_core`, a small first complement opens beside the primary, which takes no longer.
-    """
-
-    def __init__(self, model: Model, device: str, threads: int, spare_core: bool = False) -> None:
+    def __init__(self, model: Model, device: str, threads: int) -> None:
         def session(file: str, where: str) -> Session:
             return Session(model.files[file], str(model.folder / file), where, threads)
 
         self._manifest = model.manifest
         self.provider = PROVIDERS[device]
         self._sessions = [session(member.file, device) for member in self._manifest.members]
-        sizes = [len(model.files[member.file]) for member in self._manifest.members]
-        self._open_two = spare_core and len(sizes) > 1 and sizes[1] <= _SMALL_COMPLEMENT * sizes[0]
         # These graphs are small and take one image at a time, so an accelerator would only slow them.
         self._heatmaps = [session(entry.file, "cpu") for entry in self._manifest.heatmaps or ()]
         inputs = [member.input for member in self._manifest.members]
@@ -51,9 +44,6 @@ class Members:
         self.batch = self._batch(self.primary_input)
 
     def primary(self, pictures: Sequence[Pixels], summaries: bool = False, maps: bool = False) -> Outputs:
-        if self._open_two:
-            self._open_two = False
-            list(ordered_map(Session.open, self._sessions[:2], threads=2))
         extra = list(self._shared_outputs)
         if summaries:
             extra.append(SUMMARY)

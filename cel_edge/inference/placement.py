@@ -53,11 +53,8 @@ def place(model: Model, device: Device, threads: int) -> Placement:
             _warn_once(f"running on the CPU although there is {accelerator.hardware}: {error}")
         else:
             return Placement(candidate, members, members)
-    if threads == 1:
-        members = Members(model, "cpu", 1)
-        return Placement("cpu", members, members)
-    for_many = Members(model, "cpu", 1, spare_core=True)
-    return Placement("cpu", for_many, Members(model, "cpu", threads, spare_core=True))
+    for_many = Members(model, "cpu", 1)
+    return Placement("cpu", for_many, for_many if threads == 1 else Members(model, "cpu", threads))
 
 
 def _tested_members(model: Model, device: str, accelerator: Accelerator, gpu: Gpu) -> Members:

@@ -110,11 +110,6 @@ class Session:
         ]
         return {name: np.concatenate([part[index] for part in parts]) for index, name in enumerate(outputs)}
 
-    def open(self) -> None:
-        """Load the graph now, for every size of batch."""
-        for size in self._provider.batch_sizes or (None,):
-            self._open(size)
-
     def _call_padded(self, inputs: Sequence[Array], outputs: Sequence[str]) -> list[Array]:
         count = len(inputs[0])
         size = next(size for size in self._provider.batch_sizes if size >= count)
