@@ -20,16 +20,13 @@ def test_a_file_that_is_no_graph_is_named():
         Session(b"junk", "m/primary.onnx").run([np.zeros(1)], ["logits"])
 
 
-@pytest.mark.parametrize(
-    ("threads", "small", "opened"),
-    [(2, True, ["complement-1", "primary"]), (1, True, ["primary"]), (2, False, ["primary"])],
-)
-def test_only_a_small_complement_opens_before_it_is_asked(tmp_path, monkeypatch, threads, small, opened):
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_complement_opens_only_when_it_is_asked(tmp_path, monkeypatch, threads):
     loaded, load = [], Session._load
-    model = read_model(write_handmade(tmp_path / "model", tail=small))
+    model = read_model(write_handmade(tmp_path / "model"))
     monkeypatch.setattr(Session, "_load", lambda self, ort: loaded.append(self.name) or load(self, ort))
     assert Classifier(model, device="cpu", threads=threads).predict(halves(0, 255)).members_run == 1
-    assert sorted(Path(name).stem for name in loaded) == opened
+    assert sorted(Path(name).stem for name in loaded) == ["primary"]
 
 
 def test_a_broken_install_is_explained(handmade, tmp_path):
