@@ -1,6 +1,5 @@
 """A model folder: find it, read and verify it, and write it whole."""
 
-import dataclasses
 import hashlib
 import os
 import re
@@ -84,10 +83,6 @@ class Model:
             return self.changed(replace(manifest, stack=None), {})
         content = stack.encode()
         return self.changed(replace(manifest, stack=HashedFile(_STACK, sha256(content))), {_STACK: content})
-
-    def with_cascade(self, cascade: Cascade, uncertain_below: float) -> "Model":
-        head = dataclasses.replace(self.heads[0], cascade=cascade, uncertain_below=uncertain_below)
-        return self.with_heads([head])
 
     def changed(self, manifest: Manifest, files: Mapping[str, bytes]) -> "Model":
         """This model with another manifest and with `files` added or replaced."""

@@ -22,7 +22,12 @@ LAYER = np.array([[1.0, 0.5], [0.0, 2.0], [-3.0, 0.0], [4.0, 0.25], [0.1, -0.2]]
 def stacked(handmade, tmp_path):
     model = read_model(handmade)
     cascade = replace(model.cascade, alpha=None, offset=(0.0, 0.7), stack=Stack(LAYER))
-    write_model(model.with_cascade(cascade, 0.0), "", tmp_path / "stacked", overwrite=False)
+    write_model(
+        model.with_heads([replace(model.heads[0], cascade=cascade)]),
+        "",
+        tmp_path / "stacked",
+        overwrite=False,
+    )
     return tmp_path / "stacked"
 
 

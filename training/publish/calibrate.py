@@ -9,7 +9,7 @@ import numpy as np
 from cel_edge.arrays import Floats, Indices, Logits, Mask
 from cel_edge.datasets import Sample, TrainingSet
 from cel_edge.fitting.answers import Answers, replay_heads
-from cel_edge.fitting.calibration import Calibrated, fit_temperature, with_chain
+from cel_edge.fitting.calibration import Calibrated, fit_temperature, fit_temperatures, with_chain
 from cel_edge.fitting.familiarity import with_familiarity
 from cel_edge.fitting.fitted import with_fitted
 from cel_edge.fitting.promise import Evidence, with_promise
@@ -128,11 +128,12 @@ def _fit_members(
     Those answers stand in for the whole model's, which is surer of its right answers, so they err on the
     side of caution. They are several times as many as the validation images, and cost nothing.
     """
-    temperatures = [fit_temperature(member, labels) for member in logits]
-    no_offsets = np.zeros((len(logits), len(head.classes)))
+    members = fit_temperatures(logits, labels)
     if out_of_fold is None or not out_of_fold.logits:
-        return Calibrated(tuple(temperatures), no_offsets), None
+        return members, None
 
+    temperatures = list(members.temperatures)
+    no_offsets = members.offsets
     known = data.targets[out_of_fold.rows, index] >= 0
     rows = out_of_fold.rows[known]
     their_labels = data.targets[rows, index]
