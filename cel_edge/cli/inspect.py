@@ -101,7 +101,7 @@ def _checks(manifest: Manifest) -> str:
         return "not checked"
     checks = ["checked"]
     if manifest.checks and manifest.checks.foreign:
-        checks.append("also against foreign examples")
+        checks.append("also against foreign examples or swapped colours")
     return ", ".join(checks)
 
 

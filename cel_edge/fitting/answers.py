@@ -47,10 +47,6 @@ class Answers:
     def ok(self) -> Mask:
         return ~(self.uncertain | self.unfamiliar)
 
-    @property
-    def confidence(self) -> Floats:
-        return np.asarray(self.probabilities.max(axis=1))
-
 
 def replay(classifier: Classifier, scores: Scores, targets: Indices, patients: Indices) -> list[Answers]:
     """For each head, the labels and statuses that `predict` gives, without running a network again.

@@ -7,10 +7,10 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from ..arrays import Floats, Indices
+from ..arrays import Floats, Indices, encode_matrix
 from ..datasets import Sample
 from ..model import Model, sha256
-from ..model.familiarity import Familiarity, Summaries, encode_matrix, read_familiarity
+from ..model.familiarity import Familiarity, Summaries, read_familiarity
 from ..model.manifest import Checks, HashedFile, Unfamiliar
 from ..progress import Progress
 from .scoring import Scores
@@ -96,6 +96,15 @@ def _gates_to_keep(model: Model, own: Summaries, progress: Progress) -> list[Sum
 
 
 def fit_gate(own: Summaries, groups: Indices, foreign: Summaries, progress: Progress) -> Summaries:
+    gate = gate_between(own, groups, foreign)
+    if (passing := np.mean(foreign @ gate[:-2] <= gate[-2])) > _MOST_SHUT_OUT:
+        progress.note(
+            f"{passing:.0%} of the foreign images cannot be told from the model's own, and may be `ok`"
+        )
+    return gate
+
+
+def gate_between(own: Summaries, groups: Indices, foreign: Summaries) -> Summaries:
     """Fisher's direction from the model's own images to the foreign ones, and two thresholds along it.
 
     The thresholds lie close around the model's own images, and not halfway, so that they also stop
@@ -111,10 +120,6 @@ def fit_gate(own: Summaries, groups: Indices, foreign: Summaries, progress: Prog
     along += own.mean(axis=0) @ direction
     near = np.quantile(along, _CLEAR_OF_FOREIGN)
     beyond = max(np.quantile(along, _FAMILIAR), along.mean() + _NORMAL_QUANTILE * along.std())
-    if (passing := np.mean(foreign @ direction <= near)) > _MOST_SHUT_OUT:
-        progress.note(
-            f"{passing:.0%} of the foreign images cannot be told from the model's own, and may be `ok`"
-        )
     return np.append(direction, [near, beyond]).astype(np.float32)
 
 

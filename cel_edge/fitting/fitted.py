@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from ..arrays import Mask
+from ..arrays import Mask, encode_matrix
 from ..datasets import Survey
 from ..datasets.held_out import find_held_out
 from ..errors import ModelError
 from ..model import Model, sha256
-from ..model.familiarity import encode_matrix
 from ..model.manifest import HashedFile
 
 _FILE = "fitted.npy"

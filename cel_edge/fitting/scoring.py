@@ -53,11 +53,13 @@ def score(
     complements: bool = True,
     summaries: bool | None = None,
     any_kind: bool = False,
+    swap_colours: bool = False,
 ) -> Scores:
     """Score samples that a survey has found readable.
 
     What `read` leaves open is as the model remembers it. By default there are summaries if it checks them.
-    `any_kind` also takes the raw DICOM images that `predict` would refuse.
+    `any_kind` also takes the raw DICOM images that `predict` would refuse. `swap_colours` swaps red
+    and blue.
     """
     members = classifier.members
     read = classifier.model.read_options(read.bits, read.crop)
@@ -68,6 +70,8 @@ def score(
             shown_pixels(classifier, sample, read, any_kind)
             for sample in samples[start : start + members.batch]
         ]
+        if swap_colours:
+            pixels = [each if each.ndim == 2 else each[..., ::-1].copy() for each in pixels]
         primary = members.primary(pixels, with_summaries)
         logits = members.all_logits(pixels, primary) if complements else primary[LOGITS][None]
         pooled = primary[SUMMARY] if with_summaries else np.empty((len(pixels), 0), np.float32)

@@ -76,12 +76,6 @@ def is_grey(pixels: Pixels) -> bool:
     return bool(coloured.mean() < _COLOUR_SHARE)
 
 
-def encode_matrix(matrix: NDArray[np.generic]) -> bytes:
-    buffer = io.BytesIO()
-    np.save(buffer, matrix)
-    return buffer.getvalue()
-
-
 def read_familiarity(model: Model) -> Familiarity | None:
     section = model.manifest.unfamiliar
     if section is None:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ..arrays import encode_matrix
 from ..errors import ModelError, OutputError, writing
 from ..images import Crop, ReadOptions
 from ..system.files import StrPath, check_output, whole_folder
@@ -81,7 +82,7 @@ class Model:
         stack = heads[0].cascade.stack
         if stack is None:
             return self.changed(replace(manifest, stack=None), {})
-        content = stack.encode()
+        content = encode_matrix(stack.layer)
         return self.changed(replace(manifest, stack=HashedFile(_STACK, sha256(content))), {_STACK: content})
 
     def changed(self, manifest: Manifest, files: Mapping[str, bytes]) -> "Model":

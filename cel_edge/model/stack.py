@@ -21,11 +21,6 @@ class Stack:
         logits: NDArray[np.float64] = np.einsum("mnc,mck->nk", probabilities, weights) + self.layer[-1]
         return logits
 
-    def encode(self) -> bytes:
-        buffer = io.BytesIO()
-        np.save(buffer, self.layer)
-        return buffer.getvalue()
-
     @classmethod
     def decode(cls, content: bytes, members: int, classes: int) -> "Stack":
         """Raises ValueError for anything but a layer of the right shape."""

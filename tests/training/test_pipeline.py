@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -18,6 +19,7 @@ from cel_edge.training import train
 from cel_edge.training.export import graphs
 from cel_edge.training.loop import fit
 from cel_edge.training.loop.workspace import Workspace
+from cel_edge.tuning import tune
 
 QUICK = {"epochs": 3, "device": "cpu", "threads": 1}
 
@@ -171,6 +173,21 @@ def test_the_model_keeps_its_promise_its_use_and_its_gate_but_no_path(training_s
     assert "At least 80% of `ok` results" in card
     assert "--foreign DIR" in card
     assert not any(b"elsewhere" in path.read_bytes() for path in (tmp_path / "m").iterdir())
+
+
+def test_a_model_of_colour_gets_one_gate_against_swapped_red_and_blue(tmp_path):
+    for name, seed in (("own", 0), ("site", 1)):
+        for path in write_set(tmp_path / name, 40, seed=seed, size=16, noise=8).rglob("*.png"):
+            cv2.imwrite(str(path), (cv2.imread(str(path)) * (0.5, 0.8, 1)).astype(np.uint8))
+    train(tmp_path / "own", tmp_path / "m", complements=0, **QUICK | {"epochs": 12})
+    tune(tmp_path / "m", tmp_path / "site", tmp_path / "tuned")
+    frames = [cv2.imread(str(path)) for path in find_images([tmp_path / "site"])]
+    for model in ("m", "tuned"):
+        classifier = Classifier.load(tmp_path / model)
+        assert len(classifier.familiarity.gates) == 1
+        assert {each.status for each in classifier.predict_many(frames, channels="rgb")} == {"unfamiliar"}
+        as_told = classifier.predict_many(frames, channels="bgr")
+        assert np.mean([each.status == "unfamiliar" for each in as_told]) < 0.1
 
 
 def test_a_wrong_export_fails_the_run_and_keeps_the_checkpoints(small_set, tmp_path, monkeypatch):

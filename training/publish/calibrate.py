@@ -14,6 +14,7 @@ from cel_edge.fitting.familiarity import with_familiarity
 from cel_edge.fitting.fitted import with_fitted
 from cel_edge.fitting.promise import Evidence, with_promise
 from cel_edge.fitting.scoring import Scores, score
+from cel_edge.fitting.swapped_colours import refusing_swapped_colours
 from cel_edge.images import ReadOptions
 from cel_edge.inference.classifier import Classifier
 from cel_edge.model import Model
@@ -185,4 +186,9 @@ def _with_checks(
     rows = np.sort(np.random.default_rng(options.seed).permutation(rows)[:_MOST_FAMILIAR])
     samples = [data.survey.samples[row] for row in rows]
     foreign = summarise(options.foreign).summaries if options.foreign else None
-    return with_familiarity(model, samples, summarise(samples), data.survey.clusters[rows], progress, foreign)
+    scores = summarise(samples)
+    groups = data.survey.clusters[rows]
+    model = with_familiarity(model, samples, scores, groups, progress, foreign)
+    return refusing_swapped_colours(
+        model, classifier, samples, scores.summaries, groups, options.read, progress
+    )
