@@ -77,10 +77,14 @@ def check_findings(samples: Sequence[Sample], classes: Sequence[str], progress: 
     names = finding_names(samples)
     heads = _heads(names, classes)
     known = (targets(samples, classes, findings=True) != UNKNOWN).any(axis=0)
-    if not known.any() or (names and not heads):
+    if names and not heads:
         raise DataError(
             f"the set has none of the model's findings, which are {listed(classes, 50)}; "
-            f"it has {listed(names, 10) or 'only unknown labels'}. Rename them as the model does"
+            f"it has {listed(names, 10)}. Rename them as the model does"
+        )
+    if not known.any():
+        raise DataError(
+            f"the set says of no image whether it has {listed(classes, 50)}; a blank or -1 means unknown"
         )
     if extra := [name for name in names if name not in heads]:
         progress.note(f"Not used, because the model has no such finding: {listed(extra, 20)}")

@@ -112,6 +112,12 @@ def test_a_sheet_that_names_some_of_a_models_findings(sheet, notes):
         read_for_model(path, ["Edema", "Nodule"], True)
 
 
+def test_a_sheet_whose_cells_for_the_models_findings_are_all_unknown(sheet):
+    path = sheet("Effusion,Mass,Edema", "-1,1,0", ",0,1")
+    with pytest.raises(DataError, match="says of no image whether it has Effusion"):
+        read_for_model(path, ["Effusion"], True)
+
+
 def test_a_class_folder_says_nothing_of_other_findings(tree):
     samples = read_for_model(tree("A/1.png normal/2.png"), ["A", "B"], True)
     assert targets(samples, ["A", "B"], True).tolist() == [[1, -1], [0, 0]]
