@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import scale
 
 from cel_edge.training.experts import head
@@ -83,3 +84,27 @@ def test_a_large_set_gives_its_rare_classes_its_small_sites_and_its_hardest_imag
     assert set(chosen) >= set(range(3000, 3100))
     assert set(chosen) >= set(np.argsort(ease[:3000])[:90])
     assert np.mean(ease[chosen[:400]] > 0.5) > 0.3
+
+
+def rare_and_common(rare_is_alike):
+    """Features, and two findings: a common one, and a rare one that shows in the same or other features."""
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(6000, 120)).astype(np.float32)
+    common = features[:, :60].sum(axis=1) / 60**0.5
+    rare = common if rare_is_alike else features[:, 60:].sum(axis=1) / 60**0.5
+    noise = rng.normal(size=(2, 6000))
+    return features, np.stack([common + 0.3 * noise[0] > 0, rare + noise[1] > 2.6], axis=1).astype(np.intp)
+
+
+@pytest.mark.parametrize(("alike", "least_gain"), [(True, 0.03), (False, -0.02)])
+def test_a_rare_finding_borrows_from_one_that_looks_alike_and_from_no_other(alike, least_gain):
+    features, values = rare_and_common(alike)
+
+    def rare_auc(columns):
+        fitted, _ = head.fit_head(
+            features[:400], Targets(values[:400, columns], 2), np.ones(400), np.arange(400)
+        )
+        logits = fitted(torch.from_numpy(features[400:])).numpy()
+        return roc_auc_score(values[400:, 1], logits[:, -1] - logits[:, -2])
+
+    assert rare_auc([0, 1]) - rare_auc([1]) > least_gain

@@ -14,6 +14,7 @@ from cel_edge.arrays import Floats, Indices, Logits
 from ..networks.expert import Head
 from ..targets import Targets
 from .features import Features
+from .mix import fit_mix
 
 _FOLDS = 10
 # On half the squared weights, beside a loss that is summed over images whose features have a length of 1.
@@ -54,14 +55,16 @@ def fit_head(
 
     folds = _folds(targets, patients)
     trials = [problem.out_of_fold(folds, penalty) for penalty in _PENALTIES]
-    best = int(np.argmin([targets.loss(targets.calibrated(logits)) for logits in trials]))
+    mixes = [fit_mix(logits, targets) for logits in trials]
+    answers = [mix.of(logits) for mix, logits in zip(mixes, trials, strict=True)]
+    best = int(np.argmin([targets.loss(targets.probabilities(logits)) for logits in answers]))
     change = (axes @ problem.solve(np.arange(len(features)), _PENALTIES[best])).T
 
-    temperatures = torch.from_numpy(targets.temperatures(trials[best])).float()
     weight = start.weight * scale / start.scale + change[:, :-1] / length
     bias = start(centre) + change[:, -1] * _BIAS_FEATURE
-    head = Head(centre, scale, weight / temperatures[:, None], bias / temperatures)
-    return FittedHead(head, trials[best] / temperatures.numpy())
+    weight = torch.from_numpy(mixes[best].matrix.T @ weight.numpy()).float()
+    bias = torch.from_numpy(mixes[best].of(bias.numpy())).float()
+    return FittedHead(Head(centre, scale, weight, bias), answers[best])
 
 
 @dataclass(frozen=True)
