@@ -36,7 +36,7 @@ SETS: dict[str, dict[str, Any]] = {
     "eardrum": {},
     "blood_cells": {},
     "caltech10": {},
-    "otoscope": {"augment": "rotate-flip"},
+    "otoscope": {},
     "chest_xray": {"group": r"person\d+_(?:bacteria|virus)|(?:NORMAL2-)?IM-\d+"},
 }
 FOLDS = 5

@@ -97,9 +97,7 @@ def _choice(flag: str, kind: Any, text: str, **more: Any) -> Callable[[Command],
 @data_options
 @click.option("--epochs", type=int, metavar="N", help="For each member.  [default: by the size of the set]")
 @click.option("--batch", type=int, metavar="N", help="Images in each step.  [default: up to 32 or 64]")
-@_choice(
-    "--augment", Augment, "Random changes to the images.  [default: standard, or shift for small images]"
-)
+@_choice("--augment", Augment, "Random changes to the images.  [default: chosen from the images]")
 @_choice("--recipe", Recipe, "`paper` is the literal Algorithm 1.", default=Settings.recipe)
 @_choice("--freeze", Freeze, "The first layers, which no member trains.  [default: stem, if pretrained]")
 @click.option("--seed", type=int, metavar="N", default=Settings.seed, help="For the split and for training.")

@@ -24,6 +24,7 @@ from .networks.backbones import Network, build_network
 from .networks.expert import build_encoder
 from .networks.own_primary import check_class_order, load_primary
 from .networks.trunk import Trunk, find_stem, find_trunk
+from .orientation import choose_augment
 from .plan import ExpertPlan, Plan
 from .retraining.start import StartModel
 from .settings import Settings
@@ -125,11 +126,12 @@ class Job:
                 network.load_state_dict(shared, strict=False)
             return network
 
+        feed = self._feed(workspace, first, trunk)
         return Trainer(
-            plan=self.plan,
+            plan=self._with_chosen_augment(first, feed),
             start=start,
             frozen=frozen,
-            feed=self._feed(workspace, first, trunk),
+            feed=feed,
             targets=targets_of(self.data)[self.rows],
             repeats=site_repeats(self.sites[self.data.train]),
             train=np.arange(count),
@@ -138,6 +140,15 @@ class Job:
             progress=self.progress,
             ranks=self.ranks,
         )
+
+    def _with_chosen_augment(self, network: Network, feed: Feed) -> Plan:
+        if not self.plan.chooses_augment:
+            return self.plan
+        targets = targets_of(self.data)[self.data.train]
+        patients = self.data.survey.clusters[self.data.train]
+        kind = choose_augment(network, feed, self.plan.primary.input, targets, patients, self.plan.seed)
+        self.progress.note(f"From how the classes fare in a mirror and when turned, `augment=` is {kind}")
+        return self.plan.with_augment(kind)
 
     def _build(self, index: int) -> Network:
         plan = self.plan.networks[index]

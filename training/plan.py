@@ -31,10 +31,12 @@ _LARGEST_EXPERT = 224
 # Peak learning rates, by what the weights start from.
 _RANDOM_RATE = 3e-3
 _PRETRAINED_RATE = 4e-4
+_SPARED_RATE = 6e-4  # of the last layers, where the early ones have less
 _CONTINUED_RATE = 2e-4
 _COMPLEMENT_RATE = 0.6  # of the primary's
 
-# These two spare pretrained features. A new classifier must catch up before it pulls them out of shape.
+# These spare pretrained features. A new classifier must catch up before it pulls them out of shape.
+_EARLY_RATE = 0.25
 _DROPOUT = 0.2
 _CLASSIFIER_RATE = 3.0
 
@@ -57,6 +59,7 @@ class NetworkPlan:
     frozen: Freeze = "none"
     dropout: float | None = None  # before the classifier; None leaves the backbone's own
     classifier_rate: float = 1.0  # times the learning rate
+    early_rate: float = 1.0  # the same for the first layer that trains, from which the rate rises to the last
     balanced: bool = True  # whether the classes count equally in the loss
     judged_share: float = _JUDGED_SHARE
     # The rest is for a complement of Algorithm 1.
@@ -84,6 +87,7 @@ class Plan:
     members: tuple[NetworkPlan | ExpertPlan, ...]  # the primary first, and the experts last
     seed: int
     trim_borders: bool
+    chooses_augment: bool  # whether the pictures may show that more than the networks' `augment` is safe
     # How the trained members are put together. Only calibration and the model card read these.
     method: Method
     paper: bool
@@ -105,6 +109,11 @@ class Plan:
     def caches_features(self) -> bool:
         """Whether the trunk gives the same output for an image throughout the run."""
         return self.primary.shares_trunk and self.primary.augment == "none"
+
+    def with_augment(self, kind: Augment) -> "Plan":
+        return replace(
+            self, members=(*(replace(each, augment=kind) for each in self.networks), *self.experts)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,10 +153,18 @@ def make_plan(
         members=tuple(members),
         seed=settings.seed,
         trim_borders=not (small_images or paper or settings.primary),
+        chooses_augment=_chooses_augment(settings, primary),
         method=settings.method or "complementary",
         paper=paper,
         beta=_beta(settings, len(members)),
     )
+
+
+def _chooses_augment(settings: Settings, primary: NetworkPlan) -> bool:
+    """Grey pictures are mostly radiographs, whose anatomy has sides whether or not the classes do."""
+    default = settings.augment is None and settings.recipe == "default" and not settings.primary
+    known_features = primary.backbone == DEFAULT_BACKBONE and primary.start != "random"
+    return default and known_features and primary.augment == "standard" and primary.input.channels == 3
 
 
 def _backbone(settings: Settings, small_images: bool) -> str:
@@ -193,20 +210,23 @@ def _primary(
     spared = pretrained and not (paper or settings.primary)
     if pretrained:
         epochs = _epochs(36_000, images, least=5, most=40)
+        rate = _SPARED_RATE if spared else _PRETRAINED_RATE
     else:
         epochs = _epochs(1_000_000, images, least=15, most=60)
+        rate = _RANDOM_RATE
     batch = min(32 if pretrained else 64, max(4, images // 8))
     return NetworkPlan(
         backbone=backbone,
         start="pretrained" if pretrained else "random",
         input=spec,
         epochs=settings.epochs or epochs,
-        learning_rate=_PRETRAINED_RATE if pretrained else _RANDOM_RATE,
+        learning_rate=rate,
         batch=min(settings.batch or batch, max(images, 2)),
         augment=settings.augment or ("shift" if small_images else "standard"),
         frozen=settings.freeze or ("stem" if spared else "none"),
         dropout=_DROPOUT if spared else None,
         classifier_rate=_CLASSIFIER_RATE if spared else 1.0,
+        early_rate=_EARLY_RATE if spared else 1.0,
         judged_share=1.0 if paper else _JUDGED_SHARE,
     )
 
@@ -216,10 +236,11 @@ def _epochs(views: int, images: int, *, least: int, most: int) -> int:
 
 
 def _continued(primary: NetworkPlan, inherited: Inherited) -> NetworkPlan:
-    """Trained weights take the rate of pretrained ones, and less where they already know the classes."""
+    """Trained weights take one rate for all layers, and a lower one where they already know the classes."""
+    primary = replace(primary, start="stored", early_rate=1.0)
     if inherited.same_outputs:
-        return replace(primary, start="stored", learning_rate=_CONTINUED_RATE, classifier_rate=1.0)
-    return replace(primary, start="stored", learning_rate=_PRETRAINED_RATE, classifier_rate=_CLASSIFIER_RATE)
+        return replace(primary, learning_rate=_CONTINUED_RATE, classifier_rate=1.0)
+    return replace(primary, learning_rate=_PRETRAINED_RATE, classifier_rate=_CLASSIFIER_RATE)
 
 
 def _thresholds(settings: Settings, complements: int) -> list[float]:

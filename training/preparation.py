@@ -116,6 +116,7 @@ def _identity(data: TrainingSet, settings: Settings, plan: Plan, ranks: Ranks, f
         "classes": data.classes,
         "members": [dataclasses.asdict(member) for member in plan.members],
         "seed": plan.seed,
+        "chooses_augment": plan.chooses_augment,
         "ranks": ranks.count,
         "combination": [plan.method, plan.paper, plan.beta],
         "reading": [settings.bits, settings.crop, plan.trim_borders],

@@ -12,7 +12,7 @@ from cel_edge.system.files import StrPath
 from cel_edge.system.gpu import Device
 
 Recipe = Literal["default", "paper"]
-Augment = Literal["none", "shift", "standard", "rotate-flip"]
+Augment = Literal["none", "shift", "standard", "mirror", "rotate-flip"]
 Layers = Literal["all", "tail"]
 Freeze = Literal["none", "stem", "trunk"]
 

@@ -16,9 +16,9 @@ def mirrored_share(kind):
     return (changed[..., :16].mean(dim=(1, 2, 3)) < changed[..., 16:].mean(dim=(1, 2, 3))).float().mean()
 
 
-@pytest.mark.parametrize("kind", ["none", "shift", "standard", "rotate-flip"])
-def test_only_rotate_flip_moves_anatomy_to_another_side(kind):
-    assert mirrored_share(kind) > 0.3 if kind == "rotate-flip" else mirrored_share(kind) < 0.02
+@pytest.mark.parametrize("kind", ["none", "shift", "standard", "mirror", "rotate-flip"])
+def test_only_mirror_and_rotate_flip_move_anatomy_to_another_side(kind):
+    assert mirrored_share(kind) > 0.3 if kind in ("mirror", "rotate-flip") else mirrored_share(kind) < 0.02
 
 
 def test_shift_moves_whole_pixels_every_way():
@@ -65,3 +65,9 @@ def test_the_batch_that_was_given_is_not_changed():
     images = torch.full((4, 3, 24, 24), 0.5)
     assert not torch.equal(augment(images, "standard"), images)
     assert (images == 0.5).all()
+
+
+def test_rotate_flip_leaves_the_colour_of_half_a_batch_alone():
+    torch.manual_seed(0)
+    middles = augment(torch.full((200, 3, 32, 32), 0.5), "rotate-flip")[:, :, 16, 16]
+    assert 0.5 <= ((middles - 0.5).abs().amax(dim=1) < 1e-5).float().mean() < 0.6

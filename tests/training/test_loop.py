@@ -118,7 +118,7 @@ def test_large_images_are_cached_without_their_bars_unless_the_recipe_is_the_pap
     np.testing.assert_array_equal(trained.trainer.feed.cache.read(spec, np.array([0]))[0], expected)
 
 
-def descent_on(network, rate):
+def descent_on(network, rate, early_rate=1.0):
     spec = PixelInput(size=32, channels=1)
     plan = NetworkPlan(
         backbone="",
@@ -129,6 +129,7 @@ def descent_on(network, rate):
         batch=4,
         augment="none",
         classifier_rate=rate,
+        early_rate=early_rate,
     )
     return Descent(network, plan, 10, CPU, Ranks())
 
@@ -137,17 +138,18 @@ def loss_on(images, labels):
     return lambda network, rows: functional.cross_entropy(network(images[rows]), labels[rows])
 
 
-def test_a_new_classifier_learns_faster_than_pretrained_layers():
+@pytest.mark.parametrize("early_rate", [1.0, 0.25])
+def test_a_new_classifier_learns_faster_than_pretrained_layers(early_rate):
     """Adam's first step moves every weight by its learning rate."""
     torch.manual_seed(0)
     network = build_network("test_resnet", "random", 2, PixelInput(size=32, channels=1))
-    watched = network.backbone.fc.bias, network.backbone.bn1.bias
+    watched = network.backbone.fc.bias, next(network.parameters())
     before = [each.clone() for each in watched]
-    descent_on(network, 3).step(
+    descent_on(network, 3, early_rate).step(
         1, np.arange(4), loss_on(torch.rand(4, 1, 32, 32), torch.tensor([0, 0, 0, 1]))
     )
     moves = [(after - start).abs().max().item() for after, start in zip(watched, before, strict=True)]
-    assert moves == pytest.approx([3e-2, 1e-2], rel=0.01)
+    assert moves == pytest.approx([3e-2, 1e-2 * early_rate], rel=0.02)
 
 
 def test_a_batch_in_uneven_parts_has_the_gradient_of_the_whole():

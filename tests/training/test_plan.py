@@ -38,6 +38,15 @@ def test_sizes(settings, sizes):
 
 @pytest.mark.parametrize(
     "settings",
+    [{"colour": False}, {"side": 28}, {"augment": "standard"}, {"recipe": "paper"}, {"weights": "random"}],
+)
+def test_the_augmentation_is_chosen_only_for_colour_pictures_under_the_default_recipe(settings):
+    assert plan(colour=True).chooses_augment
+    assert not plan(**{"colour": True} | settings).chooses_augment
+
+
+@pytest.mark.parametrize(
+    "settings",
     [
         {"side": 48},
         {"expert": "None"},

@@ -26,12 +26,18 @@ class _Ranges(NamedTuple):
     contrast: tuple[float, float]
     exposure: tuple[float, float]
     flip: bool
+    only_moved: float = 0.0  # the share of a batch that is moved, and otherwise left as it is
 
 
+# Without dim, flat copies, a chest model takes an underexposed radiograph for pneumonia.
+_STANDARD = _Ranges(12, (0.7, 1.1), 0.15, 0.08, 0.4, (-0.7, 0.42), (-0.5, 0.15), flip=False)
 _RANGES = {
-    # Without dim, flat copies, a chest model takes an underexposed radiograph for pneumonia.
-    "standard": _Ranges(12, (0.7, 1.1), 0.15, 0.08, 0.4, (-0.7, 0.42), (-0.5, 0.15), flip=False),
-    "rotate-flip": _Ranges(180, (0.7, 1.1), 0.1, 0.08, 0.25, (-0.25, 0.25), (-0.4, 0.2), flip=True),
+    "standard": _STANDARD,
+    "mirror": _STANDARD._replace(flip=True),
+    # Turns give variety enough, and colour is evidence here that the other changes would blur.
+    "rotate-flip": _Ranges(
+        180, (0.7, 1.1), 0.1, 0.08, 0.25, (-0.25, 0.25), (-0.4, 0.2), flip=True, only_moved=0.5
+    ),
 }
 # The share of a batch that is moved, and the share that changes tone. The rest teach how plain images look.
 _CHANGED = 0.75
@@ -43,6 +49,13 @@ def augment(images: Tensor, kind: Augment) -> Tensor:
     if kind == "shift":
         return _shift(images)
     ranges = _RANGES[kind]
+    count = int(ranges.only_moved * len(images))  # a batch is in random order
+    if not count:
+        return _change(images, ranges)
+    return torch.cat([_move(images[:count], ranges).clamp(0, 1), _change(images[count:], ranges)])
+
+
+def _change(images: Tensor, ranges: _Ranges) -> Tensor:
     # In the order in which they befall a real picture, each with the share of the batch that it changes.
     changes: list[tuple[Callable[[Tensor], Tensor], float]] = [
         (effects.cut_off, 0.25),

@@ -17,6 +17,7 @@ from .ranks import Ranks
 Loss = Callable[[nn.Module, Indices], Tensor]  # the mean loss of a network on these rows
 
 _WARM_UP = 0.15
+_DEPTHS = 4  # steps, in which the rate rises from the first layer to the last
 _WEIGHT_DECAY = 0.05
 _FIRST_LOSS_SCALE = 2.0**12
 # A step whose gradients overflow in half precision changes nothing. While the loss scale finds its level,
@@ -33,8 +34,12 @@ class Descent:
         rate = plan.learning_rate * math.sqrt(ranks.count)  # each step sees that many batches
         groups: dict[tuple[float, float], list[Tensor]] = {}
         classifier = set(network.classifier_parameters())
-        for parameter in network.parameters():
-            peak = rate * plan.classifier_rate if parameter in classifier else rate
+        trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        for place, parameter in enumerate(trained):
+            depth = round(_DEPTHS * place / len(trained)) / _DEPTHS
+            peak = rate * (
+                plan.classifier_rate if parameter in classifier else plan.early_rate ** (1 - depth)
+            )
             decay = _WEIGHT_DECAY if parameter.ndim > 1 else 0.0
             groups.setdefault((peak, decay), []).append(parameter)
         self._optimizer = torch.optim.AdamW(
