@@ -1,18 +1,19 @@
 """Findings: labels of which an image can have several, or none."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from ..arrays import Indices
 from ..errors import DataError
+from ..model.manifest import ABSENT, PRESENT
 from ..progress import Progress
 from ..text import listed
 from .classes import class_indices, folded
 from .samples import Sample
 
-UNKNOWN, ABSENT, PRESENT = -1, 0, 1
+UNKNOWN = -1
 NO_FINDING = "No Finding"
 
 _NONE = re.compile(r"no ?(findings?|abnormalit(y|ies)|disease|pathology)|none|normal|healthy|negative")
@@ -26,6 +27,12 @@ def finding_key(name: str) -> str:
 def means_none(name: str) -> bool:
     """Whether a label or a heading says that there is no finding, and so is not a finding itself."""
     return _NONE.fullmatch(finding_key(name)) is not None
+
+
+def parts_of(name: str) -> list[str]:
+    """The keys of the names that this one may be a list of. None if it has no mark between words."""
+    parts = re.split(r"[,;+/&]| and ", name)
+    return [finding_key(part) for part in parts] if len(parts) > 1 and all(parts) else []
 
 
 def spell_findings(findings: Mapping[str, bool | None]) -> str:
@@ -60,15 +67,22 @@ def targets(samples: Sequence[Sample], classes: Sequence[str], findings: bool) -
         return class_indices(samples, classes)[:, None]
     heads = _heads(finding_names(samples), classes)
     answers = np.full((len(samples), len(classes)), UNKNOWN, np.intp)
+    # An imported network may have an output such as `No Finding`, which is present where nothing else is.
+    nones = [position for position, name in enumerate(classes) if means_none(name)]
     for row, sample in enumerate(samples):
         if sample.findings is None and means_none(sample.label):
             answers[row] = ABSENT
+            answers[row, nones] = PRESENT
             continue
         # A class folder says that its own finding is present, and nothing about the others.
         stated = {sample.label: True} if sample.findings is None else sample.findings
         for name, present in stated.items():
             if name in heads and present is not None:
                 answers[row, heads[name]] = PRESENT if present else ABSENT
+        if nones and any(stated.values()):
+            answers[row, nones] = ABSENT
+        elif nones and set(stated.values()) == {False}:
+            answers[row, nones] = PRESENT
     return answers
 
 
@@ -86,10 +100,24 @@ def check_findings(samples: Sequence[Sample], classes: Sequence[str], progress: 
         raise DataError(
             f"the set says of no image whether it has {listed(classes, 50)}; a blank or -1 means unknown"
         )
-    if extra := [name for name in names if name not in heads]:
+    extra = [name for name in names if name not in heads]
+    # Left unused, such a name would make a finding count as absent in the very rows that name it.
+    if lists := [f"'{name}'" for name in extra if _hides_a_part(samples, name, heads)]:
+        raise DataError(
+            f"{listed(lists)} may name several findings, or one that the model does not have; "
+            "put | between findings, or rename it"
+        )
+    if extra:
         progress.note(f"Not used, because the model has no such finding: {listed(extra, 20)}")
     if missing := [name for name, is_known in zip(classes, known, strict=True) if not is_known]:
         progress.note(f"The set does not say whether these findings are present: {listed(missing, 20)}")
+
+
+def _hides_a_part(samples: Sequence[Sample], name: str, used: Iterable[str]) -> bool:
+    """Whether an image that has `name` is said to lack one of the `used` findings that `name` lists."""
+    parts = [other for other in used if finding_key(other) in parts_of(name)]
+    stated = (sample.findings for sample in samples if sample.findings and sample.findings.get(name))
+    return any(findings.get(part) is False for findings in stated for part in parts)
 
 
 def _heads(names: Sequence[str], classes: Sequence[str]) -> dict[str, int]:

@@ -9,10 +9,11 @@ import numpy as np
 from ..arrays import Indices, Mask
 from ..errors import DataError, SettingError
 from ..images import ReadOptions
+from ..model.manifest import ABSENT, PRESENT
 from ..progress import LOGGED, Progress
 from ..text import counted, listed
 from .audit import Audit, audit
-from .findings import ABSENT, PRESENT, UNKNOWN, finding_names, targets
+from .findings import UNKNOWN, finding_names, targets
 from .patient_names import without_unsplittable_guesses
 from .samples import Sample
 from .splitter import split_off

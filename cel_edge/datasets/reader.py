@@ -23,10 +23,12 @@ def read_labelled(
     progress: Progress = LOGGED,
     *,
     findings: bool | None = None,
+    expected: Sequence[str] = (),
 ) -> list[Sample]:
     """The samples of a folder of classes, a sheet or a folder of IDX files, in a fixed order.
 
-    A sheet gives findings or classes as its cells suggest, unless `findings` says which are wanted.
+    A sheet gives findings or classes as its cells suggest, unless `findings` says which are wanted. The
+    `expected` findings of a model help to tell its columns and the names in its cells.
     No image is decoded. Raises `DataError` if the set cannot be used as it is.
     """
     if settings.group is not None and settings.group_column is not None:
@@ -36,7 +38,7 @@ def read_labelled(
     except re.error as error:
         raise SettingError(f"`group=` '{settings.group}' is not a regular expression: {error}") from None
     try:
-        samples = _read(Path(data), settings, findings, progress)
+        samples = _read(Path(data), settings, findings, expected, progress)
     except OSError as error:
         raise DataError(
             f"{error.filename or data}: cannot be read ({error.strerror}); check the path and its permissions"
@@ -58,7 +60,7 @@ def read_for_model(
     progress: Progress = LOGGED,
 ) -> list[Sample]:
     """Read a set for a model of these classes or findings. Raises `DataError` if the two do not fit."""
-    samples = read_labelled(data, settings, progress, findings=findings)
+    samples = read_labelled(data, settings, progress, findings=findings, expected=classes if findings else ())
     if findings:
         check_findings(samples, classes, progress)
     else:
@@ -66,7 +68,9 @@ def read_for_model(
     return samples
 
 
-def _read(path: Path, settings: DataSettings, findings: bool | None, progress: Progress) -> list[Sample]:
+def _read(
+    path: Path, settings: DataSettings, findings: bool | None, expected: Sequence[str], progress: Progress
+) -> list[Sample]:
     if not path.exists():
         raise DataError(f"{path}: no such file or folder; check the path", "not_found")
     if path.is_dir():
@@ -76,7 +80,7 @@ def _read(path: Path, settings: DataSettings, findings: bool | None, progress: P
         samples = read_idx(path) or unify_labels(read_folders(path, progress), progress)
         return with_sheet_beside(path, samples, settings, progress)
     if is_sheet(path):
-        samples = read_sheet(path, settings, findings, progress)
+        samples = read_sheet(path, settings, findings, expected, progress)
         return unify_labels(samples, progress) if samples[0].findings is None else samples
     raise DataError(
         f"{path} is not a labelled set; give a folder of class folders, a folder of IDX files, "

@@ -13,6 +13,8 @@ FORMAT = 2
 MAX_SIZE = 4096
 MAX_INTENDED_USE = 1000  # characters
 FINDING_CLASSES = ("absent", "present")
+ABSENT = 0
+PRESENT = 1
 
 # The names of the members' outputs.
 LOGITS = "logits"
@@ -76,6 +78,7 @@ class Checks(_Section, frozen=True):
     spread: Positive  # the standard deviation of the distance's logarithm
     needs_colour: bool = False
     foreign: HashedFile | None = None
+    colour_gate: bool = False  # whether the last row of `foreign` is against swapped red and blue
 
 
 class Reading(_Section, frozen=True):

@@ -169,3 +169,52 @@ def test_ticks_without_zeros_cannot_be_learned(scene):
     samples = [Sample(str(n), scene(n, 32), "", findings={"A": n % 2 == 0 or None}) for n in range(12)]
     with pytest.raises(DataError, match=r"A \(absent in 0\).*a blank cell is unknown"):
         prepare_training(samples, seed=0)
+
+
+ABC = ["Effusion", "Mass", "Nodule"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "classes", "expected"),
+    [
+        (("label", '"Effusion, Mass"', '"Mass, Nodule"', "normal"), ABC, [[1, 1, 0], [0, 1, 1], [0, 0, 0]]),
+        (("label", "Effusion Mass", "Nodule"), ABC, [[1, 1, 0], [0, 0, 1]]),
+        (("label", "A|B", "Unknown", "A?|B", "-1"), ["A", "B"], [[1, 1], [-1, -1], [-1, 1], [-1, -1]]),
+        (("label", "No Finding", "normal", "unknown"), ["A", "B"], [[0, 0], [0, 0], [-1, -1]]),
+        (("Category,Effusion,Mass", "adult,1,0", "child,0,1"), ABC[:2], [[1, 0], [0, 1]]),
+        (("No Finding,A,B", "1,,", ",1,", "1,,-1"), ["A", "B"], [[0, 0], [1, -1], [0, -1]]),
+        (("label", "A", "No Finding", "A?"), ["No Finding", "A"], [[0, 1], [1, 0], [-1, -1]]),
+    ],
+)
+def test_a_finding_is_absent_only_where_the_sheet_says_so(sheet, lines, classes, expected):
+    assert targets(read_for_model(sheet(*lines), classes, True), classes, True).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("lines", "labels"),
+    [
+        (('"3,0"', '"0,3"', "0", "3"), ["0|3", "0|3", "0", "3"]),
+        (("[1]", '"[0, 1]"', '"[1, 2]"'), ["1", "0|1", "1|2"]),
+        (('"Fracture, rib|Mass"', "No Finding"), ["Fracture, rib|Mass", "No Finding"]),
+        (("ER+;Mass", "ER-", "No Finding"), ["ER+|Mass", "ER-", "No Finding"]),
+    ],
+)
+def test_marks_inside_names_and_numbers_for_names(sheet, lines, labels):
+    assert [sample.label for sample in read_labelled(sheet("label", *lines))] == labels
+
+
+def test_what_may_be_several_findings_is_never_one_in_silence(sheet, notes):
+    with pytest.raises(DataError, match=r"row 3: \[0, 1, 1\] does not say which findings"):
+        read_labelled(sheet("target", '"[1, 0, 0]"', '"[0, 1, 1]"'))
+    path = sheet("label", "Effusion/Mass", "Effusion", "No Finding")
+    with pytest.raises(DataError, match="'Effusion/Mass' may name several findings"):
+        read_for_model(path, ABC, True)
+    read_labelled(path, progress=notes)
+    assert "Read as one class each: 'Effusion/Mass'" in notes.text
+    read_labelled(sheet("Category,Effusion,Mass", "adult,1,0", "child,0,1"), progress=notes)
+    assert "are the findings, list them" in notes.text
+
+
+def test_minus_one_is_unknown_in_a_single_chosen_column(sheet):
+    samples = read_labelled(sheet("A,B", "1,1", "0,0", "-1,0", ",1"), DataSettings(label_column="A"))
+    assert [sample.findings for sample in samples] == [{"A": True}, {"A": False}, {"A": None}, {"A": None}]

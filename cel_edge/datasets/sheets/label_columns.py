@@ -50,6 +50,12 @@ def holds_only_marks(table: Table, column: int) -> bool:
     return all(_mark(row[column]) is not None for _, row in table.rows)
 
 
+def has_unknown_marks(table: Table, column: int) -> bool:
+    """Whether the column holds only marks: present, absent, and some that are unknown."""
+    marks = {_mark(row[column]) for _, row in table.rows}
+    return None not in marks and marks > {_PRESENT, _ABSENT}
+
+
 def labels_in_columns(
     table: Table, columns: list[int], findings: bool | None, progress: Progress
 ) -> list[Label]:
@@ -95,6 +101,8 @@ def _findings(names: list[str], rows: list[_Marks], progress: Progress) -> list[
     labels = {}
     for row in set(rows):
         stated = {name: _ANSWERS[row[names.index(name)]] for name in kept}
+        if any(mark == _PRESENT and means_none(name) for name, mark in zip(names, row, strict=True)):
+            stated |= {name: False for name in kept if row[names.index(name)] == _BLANK}
         labels[row] = Label(spell_findings(stated), stated)
     progress.note(f"The columns give {some_findings(kept)}. A blank or -1 is unknown. {_CHOOSE}")
     return [labels[row] for row in rows]

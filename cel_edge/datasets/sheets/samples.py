@@ -1,14 +1,16 @@
 """Turn the rows of a sheet into samples."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ...progress import Progress
 from ...text import counted, listed
 from ..classes import folded
+from ..findings import finding_key
 from ..samples import SPLIT_NAMES, Sample, Split
 from ..settings import DataSettings
 from .label_cells import labels_in_cells
-from .label_columns import holds_marks, holds_only_marks, labels_in_columns
+from .label_columns import has_unknown_marks, holds_marks, holds_only_marks, labels_in_columns
 from .labels import Label
 from .paths import locate, tidy_name
 from .table import Table, bare, patient_in, read_table
@@ -16,14 +18,16 @@ from .table import Table, bare, patient_in, read_table
 _SPLITS: dict[str, Split] = {**SPLIT_NAMES, "validate": "val", "dev": "val"}
 
 
-def read_sheet(path: Path, settings: DataSettings, findings: bool | None, progress: Progress) -> list[Sample]:
-    """The samples that a sheet lists, sorted by name. `findings` is as for `read_labelled`."""
+def read_sheet(
+    path: Path, settings: DataSettings, findings: bool | None, expected: Sequence[str], progress: Progress
+) -> list[Sample]:
+    """The samples that a sheet lists, sorted by name. The arguments are those of `read_labelled`."""
     table = read_table(path, settings)
     path_column = table.path_column(settings.path_column)
     group_column = table.column("group", settings.group_column) if settings.group is None else None
     split_column = table.column("split", settings.split_column)
     taken = {path_column, group_column, split_column}
-    labels, label_column = _labels(table, settings.label_column, taken, findings, progress)
+    labels, label_column = _labels(table, settings.label_column, taken, findings, expected, progress)
     places = locate(path, {tidy_name(row[path_column]) for _, row in table.rows})
 
     samples: dict[Sample, None] = {}
@@ -33,7 +37,7 @@ def read_sheet(path: Path, settings: DataSettings, findings: bool | None, progre
         name = places[tidy_name(row[path_column])]
         first_row, first_label = first.setdefault(name, (number, label.text))
         if folded(first_label) != folded(label.text):
-            advice = "(give an image one row, with | between its findings if it has several)"
+            advice = "(give an image one row, which says all that it has)"
             faults.append(
                 (number, f"{name} is '{label.text}' here but '{first_label}' in row {first_row} {advice}")
             )
@@ -54,7 +58,12 @@ def read_sheet(path: Path, settings: DataSettings, findings: bool | None, progre
 
 
 def _labels(
-    table: Table, name: str | None, taken: set[int | None], findings: bool | None, progress: Progress
+    table: Table,
+    name: str | None,
+    taken: set[int | None],
+    findings: bool | None,
+    expected: Sequence[str],
+    progress: Progress,
 ) -> tuple[list[Label], int | None]:
     """A label for each row, and the column that names them, if there is one.
 
@@ -64,17 +73,33 @@ def _labels(
         chosen = [table.column("label", part.strip()) for part in name.split(",") if part.strip()]
         return labels_in_columns(table, [at for at in chosen if at is not None], findings, progress), None
     column = table.column("label", name)
-    if column is None:
-        columns = [at for at in range(len(table.header)) if at not in taken and holds_marks(table, at)]
+    marked = []
+    if name is None:
+        marked = [at for at in range(len(table.header)) if at not in taken and holds_marks(table, at)]
+    wanted = set(map(finding_key, expected))
+    if column is None or any(finding_key(table.header[at]) in wanted for at in marked):
         # A lone column of 0 and 1 could be anything, unless a model's findings are being looked for.
-        if len(columns) < (1 if findings else 2):
+        if len(marked) < (1 if findings else 2):
             raise table.missing("label", None)
-        return labels_in_columns(table, columns, findings, progress), None
+        return labels_in_columns(table, marked, findings, progress), None
     if name is None:
         _check_rivals(table, column, progress)
+        _note_marked(table, column, marked, progress)
+    # Under a finding's own name, -1 is unknown. Under `label` it may be a class.
+    if findings is None and column not in table.candidates("label") and has_unknown_marks(table, column):
+        findings = True
     if findings and holds_only_marks(table, column):
         return labels_in_columns(table, [column], findings, progress), None
-    return labels_in_cells(table, column, findings, progress), column
+    return labels_in_cells(table, column, findings, expected, progress), column
+
+
+def _note_marked(table: Table, column: int, marked: list[int], progress: Progress) -> None:
+    others = [table.header[at] for at in marked if at != column]
+    if len(others) > 1:
+        progress.note(
+            f"Labels come from the column '{table.header[column]}'. If {listed(others)} are the findings, "
+            "list them in `label_column=`"
+        )
 
 
 def _check_rivals(table: Table, column: int, progress: Progress) -> None:
