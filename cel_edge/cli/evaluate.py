@@ -8,7 +8,7 @@ import click
 from .. import evaluation
 from ..evaluation import tables
 from ..evaluation.measures.against import TOLERANCE
-from ..evaluation.results import Per
+from ..inference.exam import Per
 from .options import cascade_options, data_options, json_option
 from .terminal import SOME_FAILED, TerminalProgress, show, show_json, show_table
 

@@ -6,6 +6,7 @@ import click
 
 from .. import inspection
 from ..inference.classifier import Classifier
+from ..model.familiarity import Familiarity
 from ..model.manifest import Manifest, Reading
 from ..model.wording import describe_target
 from ..text import listed
@@ -42,7 +43,7 @@ def inspect(model: str, as_json: bool, **options: Any) -> None:
         "Offsets": _offsets(manifest),
         "Cascade": [_cascade(facts)],
         "Uncertain": _uncertain(manifest),
-        "Unfamiliar": [_checks(manifest)],
+        "Unfamiliar": [_checks(classifier.familiarity)],
         "Reading": _reading(manifest.reading),
         "Heatmaps": ["yes" if facts["heatmaps"] else "no"],
         "Runs on": [f"{facts['provider']}, ONNX Runtime {facts['onnxruntime']}"],
@@ -96,12 +97,14 @@ def _uncertain(manifest: Manifest) -> list[str]:
     return [f"below a certainty of {min(bars):.3f} to {max(bars):.3f}, by label"]
 
 
-def _checks(manifest: Manifest) -> str:
-    if manifest.unfamiliar is None:
+def _checks(familiarity: Familiarity | None) -> str:
+    if familiarity is None:
         return "not checked"
     checks = ["checked"]
-    if manifest.checks and manifest.checks.foreign:
-        checks.append("also against foreign examples or swapped colours")
+    if familiarity.foreign_gates:
+        checks.append("also against foreign examples")
+    if familiarity.colour_gate:
+        checks.append("also for swapped red and blue")
     return ", ".join(checks)
 
 

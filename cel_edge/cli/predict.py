@@ -10,10 +10,10 @@ from typing import Any, cast, get_args
 import click
 
 from ..inference.classifier import Classifier
+from ..inference.exam import Per
 from ..model import read_model
 from ..predict_files import predict_files
 from ..predict_files.path_list import read_paths
-from ..predict_files.units import Per
 from ..results.formats import Format
 from .options import LOADING, cascade_options, device_options, read_options
 from .terminal import TerminalProgress, finish

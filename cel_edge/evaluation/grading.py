@@ -24,7 +24,7 @@ from .units import Units
 class Answered(NamedTuple):
     graded: Graded
     workings: Workings | None  # exams have none, since the members answer single images
-    failed: list[tuple[Sample, str]]  # clips whose first frame could be read, but not a later one
+    failed: list[tuple[Sample, str]]  # the files that made an exam an error
 
 
 def answer(classifier: Classifier, units: Units, read: ReadOptions, progress: Progress) -> Answered:

@@ -11,15 +11,15 @@ import numpy as np
 
 from ..arrays import Indices, Mask
 from ..datasets import DataSettings, Sample, Survey, digest, survey
-from ..datasets.groups import first_alike, join
+from ..datasets.groups import first_alike, join, varies
 from ..errors import DataError, ImageError
 from ..fitting.fitted import Roles, roles
 from ..images import ReadOptions, frames
 from ..inference.answering import check_kind
+from ..inference.exam import Per
 from ..model import Model
 from ..model.manifest import Reading
 from ..progress import Progress
-from .results import Per
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +71,8 @@ def gather(
         causes = "".join(f" ({sample.name}: {cause})" for sample, cause in found.unreadable[:1])
         raise DataError(f"none of the images to evaluate can be read{causes}")
     exams = _exams(found, per)
+    if per == "folder" and found.names_patients and varies(exams, first_alike(found.patients.tolist())).any():
+        progress.note("Some folders hold several patients' images, and each folder still counts as one exam")
     patients = join(first_alike(found.patients.tolist()), exams)
     clusters = join(first_alike(found.clusters.tolist()), exams)
     others = [sample for sample in everything if sample.split != "test"] if test else []

@@ -8,10 +8,10 @@ from functools import cache
 from typing import Any, Literal, get_type_hints
 
 from ..images import Crop
+from ..inference.exam import Per
 from ..stats.intervals import Estimate
 
 Scope = Literal["test", "set_aside", "held_out", "val", "all"]
-Per = Literal["file", "folder", "study"]
 Outcome = Literal["better", "no worse", "undecided", "worse"]
 Matrix = tuple[tuple[int, ...], ...]  # a row for each true class, and a column for each answer
 

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 from ..datasets import DataKeywords, DataSettings, read_for_model, targets
 from ..errors import SettingError, require
 from ..inference.classifier import Classifier
+from ..inference.exam import Per, check_per
 from ..model import read_model
 from ..progress import LOGGED, Progress
 from ..system.files import StrPath, whole_file
@@ -24,7 +25,7 @@ from .outputs import check_report_path, check_rows_path
 from .pool import gather
 from .report.gallery import Illustrator
 from .report.subjects import subjects_of
-from .results import Evaluation, Per
+from .results import Evaluation
 from .rival import ask_rival, counterparts
 from .rows import as_csv
 from .selection import select
@@ -90,7 +91,7 @@ def evaluate(
     divisions = [divide(column, units.cells(column)) for column in columns]
 
     graded, workings, failed = answer(classifier, units, read, progress)
-    selection = replace(selection, unreadable=selection.unreadable + failed)
+    selection = replace(selection, unreadable=list(dict(selection.unreadable + failed).items()))
     for sample, cause in selection.unreadable:
         progress.note(f"Cannot read {sample.name}: {cause}")
     rival = None
@@ -137,8 +138,7 @@ def _check_settings(prevalence: float | None, tolerance: float, per: Per | None)
         )
     if not 0 <= tolerance < 1:
         raise SettingError(f"`tolerance=` is a share below 1, such as 0.05 for 5 points, not {tolerance:g}")
-    if per is not None and per not in get_args(Per):
-        raise SettingError(f"`per=` is one of {', '.join(get_args(Per))}, not '{per}'")
+    check_per(per)
 
 
 def _question(classifier: Classifier, given: str | None, prevalence: float | None) -> Question:

@@ -9,8 +9,10 @@ import numpy as np
 from ..arrays import Indices
 from ..datasets import Sample
 from ..errors import DataError
+from ..images import study_of
+from ..inference.exam import Per
+from ..model.manifest import PRESENT
 from .columns import MIXED
-from .results import Per
 from .selection import Selection
 
 
@@ -56,19 +58,36 @@ def make_units(selection: Selection, targets: Indices, per: Per | None, findings
             [_truth([samples[at] for at in own], targets[own], per, findings) for own in places]
         )
     firsts = selection.rows[[own[0] for own in places]]
+    exams = [[samples[at] for at in own] for own in places]
+    if per in ("folder", "study") and selection.unreadable:
+        _add_unreadable(exams, [sample for sample, _ in selection.unreadable], per)
     return Units(
         per=per,
-        samples=[[samples[at] for at in own] for own in places],
+        samples=exams,
         firsts=firsts,
         targets=targets,
         patients=np.unique(selection.pool.found.patients[firsts], return_inverse=True)[1],
     )
 
 
+def _add_unreadable(exams: list[list[Sample]], unreadable: Sequence[Sample], per: Per) -> None:
+    """Each makes its exam an error, as it does in `predict`."""
+
+    def exam_of(sample: Sample) -> str | None:
+        if per == "folder":
+            return str(PurePosixPath(sample.name).parent)
+        return study_of(sample.source) if isinstance(sample.source, str) else None
+
+    by_key = {exam_of(samples[0]): samples for samples in exams}
+    for sample in unreadable:
+        if (key := exam_of(sample)) is not None and key in by_key:
+            by_key[key].append(sample)
+
+
 def _truth(samples: Sequence[Sample], targets: Indices, per: Per, findings: bool) -> Indices:
     """An exam has a finding if any of its images has, and lacks it only if all are known to."""
     if findings:
-        return np.where((targets == 1).any(axis=0), 1, targets.min(axis=0))
+        return np.where((targets == PRESENT).any(axis=0), PRESENT, targets.min(axis=0))
     if (differing := np.flatnonzero(targets[:, 0] != targets[0, 0])).size:
         raise DataError(
             f"{samples[0].name} and {samples[differing[0]].name} are of one {per} but have different "

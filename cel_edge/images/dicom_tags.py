@@ -44,7 +44,9 @@ def read_image_tags(content: Content) -> tuple[Dataset, PixelElement]:
 
 def read_study(content: Content) -> str | None:
     dataset, _ = read_any_tags(content)
-    return unique_id(dataset, "StudyInstanceUID") if "Rows" in dataset else None
+    # An image that is cut off before its size still belongs to its study, and a report does not.
+    is_image = "Rows" in dataset or "Image" in uid.UID(unique_id(dataset, "SOPClassUID") or "").name
+    return unique_id(dataset, "StudyInstanceUID") if is_image else None
 
 
 def read_any_tags(content: Content) -> tuple[Dataset, PixelElement | None]:

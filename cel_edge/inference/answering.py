@@ -127,7 +127,9 @@ class Answerer:
         for index, (name, decision) in enumerate(zip(classes, decisions, strict=True)):
             status: Status = decision.statuses[row]
             present = bool(decision.labels[row])
-            findings[name] = Finding(status, present, chances[index], maps[index] if maps else None)
+            findings[name] = Finding(
+                status, present, chances[index], maps[index] if maps else None, reason=decision.reasons[row]
+            )
         likeliest = chances.index(max(chances))
         return _Answer(findings=findings, heatmap=maps[likeliest] if maps else None)
 

@@ -8,12 +8,20 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from ..errors import SettingError
 from ..model.heads import Head
+from ..model.manifest import ABSENT, PRESENT
 from .prediction import ExamReason, Finding, Prediction, Reason, Status
-from .votes import ABSENT, PRESENT, Vote, overall_status, votes_of
+from .votes import Vote, overall_status, votes_of
+
+Per = Literal["file", "folder", "study"]  # what counts as one exam
+
+
+def check_per(per: Per | None) -> None:
+    if per is not None and per not in get_args(Per):
+        raise SettingError(f"`per=` must be one of {', '.join(get_args(Per))}, not {per!r}")
 
 
 @dataclass(frozen=True)
@@ -123,7 +131,7 @@ class Exam:
         if tally.contested or tally.firm - {answer} or others > self._rule.dissent * self._familiar:
             return "uncertain", "disagreement"
         if sure == 0:
-            return "uncertain", tally.best[answer].prediction.reason or "close_call"
+            return "uncertain", tally.best[answer].reason or "close_call"
         if sure <= self._rule.sure * self._familiar or sure < self._rule.of_all * self._added:
             return "uncertain", "few_frames"
         return "ok", None
@@ -145,6 +153,7 @@ class _Best(NamedTuple):
     sure: bool
     probability: float
     prediction: Prediction
+    reason: Reason | ExamReason | None
 
 
 class _Tally:
@@ -172,7 +181,7 @@ class _Tally:
         for index, probability in enumerate(vote.probabilities):
             self.totals[index] += probability
         self.own_totals[answer] += vote.probabilities[answer]
-        candidate = _Best(vote.sure, vote.probabilities[answer], prediction)
+        candidate = _Best(vote.sure, vote.probabilities[answer], prediction, vote.reason)
         if answer not in self.best or _rank(candidate) > _rank(self.best[answer]):
             self.best[answer] = candidate
 

@@ -41,7 +41,7 @@ class Finding:
     # In an exam: the file and the frame that show this finding best, which the heatmap belongs to.
     path: str | None = None
     frame: int | None = None
-    reason: Reason | ExamReason | None = None  # in an exam: why it is uncertain
+    reason: Reason | ExamReason | None = None  # why it is uncertain
 
     def as_dict(self) -> dict[str, Any]:
         return {"status": self.status, "present": self.present, "probability": self.probability}

@@ -11,9 +11,10 @@ from ..errors import SettingError
 from ..images import Channels, Crop, Source
 from ..model.cascade import margin
 from ..model.heads import Head
+from ..model.manifest import PRESENT
 from .classifier import Classifier
 from .prediction import Finding, Prediction, Status
-from .votes import PRESENT, Vote, overall_status, votes_of
+from .votes import Vote, overall_status, votes_of
 
 WINDOW = 0.5  # seconds
 

@@ -4,11 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..model.heads import Head
+from ..model.manifest import ABSENT, PRESENT
 from .prediction import ExamReason, Finding, Prediction, Reason, Status
-
-# The classes of a finding's head.
-ABSENT = 0
-PRESENT = 1
 
 
 class Vote(NamedTuple):

@@ -63,6 +63,12 @@ class Model:
         """The first head's. Its weights and α are those of every head."""
         return self.heads[0].cascade
 
+    @property
+    def promised_rate(self) -> float | None:
+        """The share of `ok` results that is promised to be right. None for a model that promises nothing."""
+        promise = self.heads[0].promise
+        return promise.rate if promise else None
+
     def read_options(self, bits: int | None = None, crop: Crop | None = None) -> ReadOptions:
         """How to read images for this model: as its own were read, but for what is given here."""
         remembered = self.manifest.reading

@@ -7,10 +7,10 @@ from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..inference.exam import Exam, answer_for_file
+from ..inference.exam import Exam, Per, answer_for_file
 from ..inference.prediction import Prediction
 from ..model.heads import Head
-from .units import Per, Unit
+from .units import Unit
 
 # `Classifier.predict_each`, or a cluster's, with the run's options.
 PredictEach = Callable[[Iterable[str]], Generator[Iterable[Prediction], None, None]]

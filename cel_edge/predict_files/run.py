@@ -9,11 +9,12 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 from ..errors import DataError, ModelError, SettingError, require
 from ..images import Crop, ReadOptions
 from ..inference.classifier import Classifier
+from ..inference.exam import Per, check_per
 from ..inference.prediction import Status
 from ..progress import LOGGED, Progress
 from ..results.formats import Format, choose_format
@@ -24,7 +25,7 @@ from ..system.parallel import ordered_map
 from .answers import Answer, PredictEach, answers_for
 from .hints import Hints
 from .remaining import at_least_one, skip_done
-from .units import Per, Unit, Units, native
+from .units import Unit, Units, native
 from .writer import Writer, rows_for
 
 if TYPE_CHECKING:
@@ -59,8 +60,7 @@ def predict_files(
     """
     if resume and output is None:
         raise SettingError("`resume=` needs the results file, given with `output=`")
-    if per is not None and per not in get_args(Per):
-        raise SettingError(f"`per=` must be one of {', '.join(get_args(Per))}, not {per!r}")
+    check_per(per)
     if heatmaps is not None and not classifier.model.manifest.heatmaps:
         raise ModelError(f"{classifier.model.folder}: this model has no heatmaps")
     if watch:

@@ -5,13 +5,12 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ..images import find_images, study_of
+from ..inference.exam import Per
 from ..results.resume import facts_of, identity
 from ..system.files import StrPath
-
-Per = Literal["file", "folder", "study"]
 
 
 class Unit(NamedTuple):
@@ -53,14 +52,18 @@ class Units:
     def _folders(self) -> Iterator[Unit | None]:
         """Files that are named one by one come last, since a later input may lie in the same folder."""
         named: list[str] = []
+        answered: set[str] = set()
         for given in self._inputs:
             if given is None:
                 yield None
             elif os.path.isdir(given):
-                yield from _by_folder(self._images(given))
+                for unit in _by_folder(self._images(given)):
+                    answered.update(map(os.path.abspath, unit.paths))
+                    yield unit
             else:
                 named.append(os.fspath(given))
-        yield from _by_folder(named)
+        # A second row for a folder, from only some of its views, could be `ok` where the whole is not.
+        yield from _by_folder(path for path in named if os.path.abspath(path) not in answered)
 
     def _studies(self) -> Iterator[Unit]:
         """A study may lie in any number of folders, so none is complete before the inputs end."""

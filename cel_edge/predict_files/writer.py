@@ -8,13 +8,13 @@ from typing import Any
 from ..errors import ImageError
 from ..images import ReadOptions
 from ..inference.classifier import Classifier
+from ..inference.exam import Per
 from ..inference.prediction import Prediction, Status
 from ..results.formats import Format
 from ..results.heatmap_files import prepare_folder, write_heatmaps
 from ..results.lines import print_line
 from ..results.resume import ResultsFile
 from ..results.rows import Rows
-from .units import Per
 
 _LAST_FIELDS: dict[Per | None, tuple[str, ...]] = {
     None: ("frame",),

@@ -62,8 +62,7 @@ def judge(
         for name in each.head.classes
     ]
     found = objections(old.said, new.said, old.labels, old.patients, tuple(names))
-    promise = original.heads[0].promise
-    rate = promise.rate if promise else None
+    rate = original.promised_rate
     found += ok_objections(old.ok, new.ok, old.right, new.right, old.patients, rate)
     # Among all answers, those of one class or of a rare finding would not show.
     for label, name in enumerate(names):

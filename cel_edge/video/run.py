@@ -57,6 +57,9 @@ def stream_video(
     steadier = Steadier(classifier, window)
     read = classifier.model.read_options(bits, crop)
     found = locate(source)
+    recorded = found.kind in ("file", "clip")
+    if recorded and per and frames:
+        raise SettingError("`per=` answers for a whole file, so it does not go with `frames=`")
     rows_path = None if output is None else Path(output)
     video_path = None if video is None else Path(video)
     format = choose_format(output, None, "jsonl")
@@ -87,12 +90,13 @@ def stream_video(
             report.fail(error)
             raise
         except KeyboardInterrupt:
-            if found.kind in ("file", "clip"):
+            if recorded:
                 report.abandon()
             else:  # this is how an exam with a camera ends
                 report.finish()
             raise
         if advice.mostly_unfamiliar:
             advice.on_unfamiliar(first_frame.pixels.shape if read.crop in (None, "none") else None)
-        report.finish()
+        if not (recorded and report.counts.total() == frames):  # the rest might change the exam's answer
+            report.finish()
     return report.counts

@@ -81,6 +81,16 @@ def test_a_clip_that_breaks_off_is_in_no_figure(handmade, write_halves):
     assert (result.images, [image.path for image in result.unreadable]) == (1, ["left/clip.tif"])
 
 
+def test_an_exam_with_a_view_that_cannot_be_read_is_in_no_figure(handmade, write_halves):
+    data = write_halves(FOLDERS)
+    (data / "left/agree/b.png").write_bytes(b"")
+    result = evaluate(handmade, data, per="folder")
+    assert (sum(map(sum, result.confusion)), [image.path for image in result.unreadable]) == (
+        3,
+        ["left/agree/b.png"],
+    )
+
+
 def test_an_exam_under_two_labels_is_refused(handmade, write_sheet):
     sheet = write_sheet([{"shades": (250, 0), "label": "left"}, {"shades": (0, 250), "label": "right"}])
     with pytest.raises(DataError, match=r"0\.png and 1\.png are of one folder but have different labels"):

@@ -108,6 +108,20 @@ def test_views_that_are_named_apart_still_meet(handmade, tmp_path, rows):
     ]
 
 
+def test_a_view_that_is_named_beside_its_folder_gives_no_second_answer(handmade, tmp_path, rows):
+    png(tmp_path / "a/2.png", RIGHT)
+    found = rows(handmade, png(tmp_path / "a/1.png", LEFT), tmp_path / "a", "--per", "folder")
+    assert fields(found, "status", "frames") == [("uncertain", 2)]
+
+
+def test_a_view_that_is_cut_off_before_its_size_still_spoils_its_study(handmade, tmp_path, rows):
+    write_clip(tmp_path / "x/1.dcm", [LEFT], "1.2.3")
+    cut = write_clip(tmp_path / "x/2.dcm", [RIGHT], "1.2.3")
+    content = cut.read_bytes()
+    cut.write_bytes(content[: content.index(b"\x28\x00\x02\x00")])  # SamplesPerPixel
+    assert fields(rows(handmade, tmp_path / "x", "--per", "study", status=1), "status") == [("error",)]
+
+
 def test_a_study_is_gathered_from_wherever_its_files_lie(handmade, tmp_path, rows):
     write_clip(tmp_path / "x/1.dcm", [LEFT], "1.2.3")
     write_clip(tmp_path / "x/2.dcm", [RIGHT], "1.2.4")

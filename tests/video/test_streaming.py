@@ -215,6 +215,14 @@ def test_a_file_that_is_not_read_to_its_end_gives_no_answer_for_the_exam(
     assert "Whole exam" not in result.stderr
 
 
+def test_the_first_frames_of_a_file_are_not_the_whole_exam(run, handmade, film):
+    path = film([LEFT] * 10)
+    assert "Whole exam" not in run("stream", handmade, path, "--frames", 5).stderr
+    assert "Whole exam: ok" in run("stream", handmade, path, "--frames", 50).stderr
+    refused = run("stream", handmade, path, "--frames", 5, "--per", "file")
+    assert (refused.exit_code, refused.stdout) == (2, "")
+
+
 def test_wide_frames_that_are_unfamiliar_have_drifted_and_are_sent_to_crop(run, film):
     noise = np.random.default_rng(0).integers(0, 256, (8, 28, 56), np.uint8)
     result = run("stream", "fashion-mnist", film(list(noise)), "--per", "file")

@@ -6,15 +6,10 @@ from ...text import listed
 from ..results import Figures
 
 
-def promised_rate(model: Model) -> float | None:
-    promise = model.heads[0].promise
-    return promise.rate if promise else None
-
-
 def check_promise(model: Model, figures: Figures) -> tuple[bool | None, tuple[str, ...]]:
     """Whether the promise is clearly kept, clearly broken or neither, and the same in sentences."""
     sentences = (describe_promise(model)[0].replace("`ok`", "ok"),)
-    rate = promised_rate(model)
+    rate = model.promised_rate
     if rate is None:
         return None, sentences
     # The promise holds for each finding, and not only for their mean.

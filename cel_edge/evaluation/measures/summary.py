@@ -18,7 +18,7 @@ from ..results import Against, Evaluation, Subgroup, Unreadable
 from ..selection import Selection
 from ..units import Units
 from .figures import Question, measure
-from .promise import check_promise, promised_rate
+from .promise import check_promise
 
 
 def assemble(
@@ -45,7 +45,7 @@ def assemble(
         overlap=selection.overlap,
         unreadable=tuple(Unreadable(sample.name, cause) for sample, cause in selection.unreadable),
         intended_use=intended_use(model),
-        promised_ok_accuracy=promised_rate(model),
+        promised_ok_accuracy=model.promised_rate,
         promise_kept=kept,
         promise=promise,
         all_ok_rate=_all_ok(graded),
