@@ -142,11 +142,12 @@ class Job:
         )
 
     def _with_chosen_augment(self, network: Network, feed: Feed) -> Plan:
-        if not self.plan.chooses_augment:
+        if not (self.plan.chooses_augment and self.data.survey.colour):  # a start model may set the channels
             return self.plan
         targets = targets_of(self.data)[self.data.train]
         patients = self.data.survey.clusters[self.data.train]
         kind = choose_augment(network, feed, self.plan.primary.input, targets, patients, self.plan.seed)
+        kind = self.ranks.gather(kind)[0]
         self.progress.note(f"From how the classes fare in a mirror and when turned, `augment=` is {kind}")
         return self.plan.with_augment(kind)
 

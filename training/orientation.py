@@ -30,6 +30,7 @@ _VIEWS: tuple[Callable[[Tensor], Tensor], ...] = (
     lambda images: images.flip(2, 3),
 )
 _MOST_IMAGES = 600
+_LEAST_PER_CLASS = 15  # images; with fewer, a class that has a side may not show it
 _FOLDS = 5
 _CLEAR = 3.0  # standard errors, by which the probe must tell two classes apart for them to count
 # The share of the gap between two classes that a view must keep. If the classes depend on it, that is −1.
@@ -48,14 +49,17 @@ def choose_augment(
 
     def features(view: Callable[[Tensor], Tensor]) -> Floats:
         with torch.no_grad():
-            maps = [network.last_map(view(feed.images(spec, batch))) for batch in scoring_batches(spec, rows)]
-        return functional.adaptive_avg_pool2d(torch.cat(maps), 2).flatten(1).cpu().double().numpy()
+            maps = (network.last_map(view(feed.images(spec, batch))) for batch in scoring_batches(spec, rows))
+            quarters = torch.cat([functional.adaptive_avg_pool2d(each, 2) for each in maps])
+        return quarters.flatten(1).cpu().double().numpy()
 
     return augment_for(np.stack([features(view) for view in _VIEWS]), targets[rows], patients[rows])
 
 
 def augment_for(features: Floats, targets: Targets, patients: Indices) -> Augment:
     """`features` is views × images × width: as they are, mirrored, turned by a quarter, and by a half."""
+    if targets.counts().min() < _LEAST_PER_CLASS:
+        return "standard"
     gaps = _gaps(_probe(features, targets, patients), targets)
     if not len(gaps):
         return "standard"
@@ -93,8 +97,7 @@ def _gaps(scores: Floats, targets: Targets) -> Floats:
     """Pairs × views: how far the probe sets two classes apart, for each pair that it clearly can."""
     gaps = []
     for head, labels in enumerate(targets.values.T):
-        classes = np.flatnonzero(np.bincount(labels[labels >= 0]) > 1)
-        for first, second in itertools.combinations(classes, 2):
+        for first, second in itertools.combinations(range(targets.classes), 2):
             leads = scores[:, :, head, first] - scores[:, :, head, second]
             sides = leads[:, labels == first], leads[:, labels == second]
             gap = sides[0].mean(axis=1) - sides[1].mean(axis=1)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..arrays import Floats, Indices, encode_matrix
 from ..datasets import Sample
 from ..model import Model, sha256
-from ..model.familiarity import Familiarity, Summaries, read_familiarity
+from ..model.familiarity import Familiarity, Summaries, foreign_gates
 from ..model.manifest import Checks, HashedFile, Unfamiliar
 from ..progress import Progress
 from .scoring import Scores
@@ -73,7 +73,10 @@ def with_familiarity(
 
 
 def with_gates(model: Model, gates: Sequence[Summaries]) -> Model:
-    """The model, which has a distance, with these gates in place of any that it had."""
+    """The model, which has a distance, with these gates in place of any that it had.
+
+    Its `colour_gate` stays, and so says what the last of them is.
+    """
     if not gates:
         return model
     content = encode_matrix(np.stack(gates))
@@ -83,11 +86,9 @@ def with_gates(model: Model, gates: Sequence[Summaries]) -> Model:
 
 
 def _gates_to_keep(model: Model, own: Summaries, progress: Progress) -> list[Summaries]:
-    earlier = read_familiarity(model)
-    if earlier is None or earlier.gates is None:
-        return []
-    kept = [gate for gate in earlier.gates if np.mean(own @ gate[:-2] > gate[-2]) <= _MOST_SHUT_OUT]
-    if len(kept) < len(earlier.gates):
+    earlier = foreign_gates(model)
+    kept = [gate for gate in earlier if np.mean(own @ gate[:-2] > gate[-2]) <= _MOST_SHUT_OUT]
+    if len(kept) < len(earlier):
         progress.note(
             "These images are like some that the model was taught to refuse, so it no longer refuses those. "
             "Give examples of what it must not answer here with `foreign=`"

@@ -35,6 +35,14 @@ class Familiarity:
     unusual_from: float = 1.0
     needs_colour: bool = False
     gates: Summaries | None = None
+    colour_gate: bool = (
+        False  # whether the last gate is against the model's own pictures, with colours swapped
+    )
+
+    @property
+    def foreign_gates(self) -> list[Summaries]:
+        """Those against the examples that a user gave."""
+        return [] if self.gates is None else list(self.gates[: len(self.gates) - self.colour_gate])
 
     def distance(self, summaries: Summaries) -> Floats:
         """In units of the threshold, so over 1 is unfamiliar."""
@@ -90,8 +98,19 @@ def read_familiarity(model: Model) -> Familiarity | None:
         if gates.shape[1] != statistics.shape[1] + 2:
             raise ModelError(f"{model.folder / checks.foreign.file}: does not fit {section.file}")
     return Familiarity(
-        statistics[0], statistics[1:], section.threshold, checks.unusual_from, checks.needs_colour, gates
+        statistics[0],
+        statistics[1:],
+        section.threshold,
+        checks.unusual_from,
+        checks.needs_colour,
+        gates,
+        checks.colour_gate,
     )
+
+
+def foreign_gates(model: Model) -> list[Summaries]:
+    familiarity = read_familiarity(model)
+    return familiarity.foreign_gates if familiarity else []
 
 
 def _read_matrix(model: Model, file: str, least_rows: int) -> Summaries:

@@ -1,6 +1,7 @@
 """What a model says of itself, in the same words for the summary, the card, `inspect` and the report."""
 
 from ..text import counted, listed
+from .familiarity import foreign_gates
 from .folder import Model
 from .heads import Head
 from .manifest import ClassEvidence, Promise, Target
@@ -35,7 +36,8 @@ def describe_promise(model: Model) -> list[str]:
         ]
         lines += [_finding(head, head.promise) for head in model.heads if head.promise]
     if model.manifest.checks and any(head.promise and not head.promise.withheld for head in model.heads):
-        lines.append("The checks for unusual images withhold about one in twenty more.")
+        share = "ten" if foreign_gates(model) else "twenty"
+        lines.append(f"The checks for unusual images withhold about one in {share} more.")
     return lines
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from ..datasets import match_classes
+from ..datasets.findings import finding_key
 from ..errors import SettingError
 from ..model import Model
 from ..model.heads import has_sensitivity
@@ -26,6 +27,9 @@ def wanted_sensitivities(model: Model, sensitivity: tuple[str, float] | Mapping[
     asked = (
         dict(sensitivity) if isinstance(sensitivity, Mapping) else dict([sensitivity] if sensitivity else [])
     )
+    if manifest.findings is not None:
+        own = {finding_key(name): name for name in manifest.classes}
+        asked = {own.get(finding_key(name), name): rate for name, rate in asked.items()}
     repeated = match_classes(list(asked), manifest.classes)
     dropped = [each for each in manifest.targets if manifest.classes.index(each.label) not in repeated]
     if (has_sensitivity(manifest) and not asked) or (manifest.findings is not None and dropped):

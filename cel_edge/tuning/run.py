@@ -20,7 +20,7 @@ from ..inference.classifier import Classifier
 from ..model import Model, check_destination, read_model, write_model
 from ..model.card import derived_card
 from ..model.cascade import Cascade
-from ..model.familiarity import Summaries, read_familiarity
+from ..model.familiarity import Summaries, foreign_gates, read_familiarity
 from ..model.heads import OK_ACCURACY, check_intended_use, check_ok_accuracy
 from ..model.wording import describe_promise, describe_target
 from ..progress import LOGGED, Progress
@@ -64,7 +64,7 @@ def tune(
     """
     options = DataSettings(**settings)
     original = read_model(model)
-    rate = _promised_rate(original) if ok_accuracy is None else ok_accuracy
+    rate = (original.promised_rate or OK_ACCURACY) if ok_accuracy is None else ok_accuracy
     check_ok_accuracy(rate)
     check_intended_use(intended_use)
     check_may_differ(original, may_differ)
@@ -84,13 +84,8 @@ def tune(
     heads = with_promises(classifier, heads, site, fitted, rate)
     if all(head.promise and head.promise.withheld for head in heads):
         shortfalls.append(f"These images cannot keep the promise of `ok`, so it is withheld. {RETRAIN}.")
-    tuned = _with_checks(
-        tuned.with_heads(heads), site, scores, _summaries(classifier, strangers, progress), progress
-    )
-    if not site.is_small:
-        tuned = refusing_swapped_colours(
-            tuned, classifier, site.samples, scores.summaries, site.groups, read, progress
-        )
+    foreign_summaries = _summaries(classifier, strangers, progress)
+    tuned = _with_checks(tuned.with_heads(heads), classifier, site, scores, foreign_summaries, read, progress)
     # What was left out for being the training patients' must be left out the next time too.
     calibrated = [site.digests[row] for row in site.fitted]
     tuned = with_fitted(tuned, calibrated=calibrated, trained=set(site.digests) - set(calibrated))
@@ -108,15 +103,14 @@ def tune(
         *map(describe_target, targets),
         *describe_promise(tuned),
     ]
+    if len(foreign_gates(tuned)) < len(foreign_gates(original)) + bool(strangers):
+        lines.append(
+            "This model no longer refuses some of the foreign images that the old one was taught to."
+        )
     for shortfall in shortfalls:
         progress.note(shortfall)
     write_model(tuned, derived_card("Tuned", original, lines + shortfalls), Path(output), overwrite)
     return Tuning(tuned.hash, tuned.cascade, not shortfalls, tuple(lines))
-
-
-def _promised_rate(model: Model) -> float:
-    promise = model.heads[0].promise
-    return promise.rate if promise else OK_ACCURACY
 
 
 def _summaries(classifier: Classifier, samples: Sequence[Sample], progress: Progress) -> Summaries | None:
@@ -128,12 +122,19 @@ def _summaries(classifier: Classifier, samples: Sequence[Sample], progress: Prog
 
 
 def _with_checks(
-    model: Model, site: Site, scores: Scores, foreign: Summaries | None, progress: Progress
+    model: Model,
+    classifier: Classifier,
+    site: Site,
+    scores: Scores,
+    foreign: Summaries | None,
+    read: ReadOptions,
+    progress: Progress,
 ) -> Model:
     """A few images describe a site so poorly that pictures of anything would pass for it."""
     earlier = read_familiarity(model)
     if earlier is None or not site.is_small:
-        return with_familiarity(model, site.samples, scores, site.groups, progress, foreign)
+        model = with_familiarity(model, site.samples, scores, site.groups, progress, foreign)
+        return refusing_swapped_colours(model, classifier, site.samples, scores, site.groups, read, progress)
     progress.note(
         f"With fewer than {FEW_IMAGES} images or {FEW_PATIENTS} patients, the check for unfamiliar images "
         "stays as it was, and no threshold is lowered"
@@ -141,4 +142,4 @@ def _with_checks(
     if foreign is None:
         return model
     gates = [] if earlier.gates is None else list(earlier.gates)
-    return with_gates(model, [*gates, fit_gate(scores.summaries, site.groups, foreign, progress)])
+    return with_gates(model, [fit_gate(scores.summaries, site.groups, foreign, progress), *gates])

@@ -60,6 +60,14 @@ def test_pictures_that_are_harder_to_read_when_turned_stay_upright():
         assert augment_for(features, Targets(labels[:, None], 2), np.arange(400)) == expected
 
 
+def test_a_small_class_forbids_the_mirror_since_its_side_might_not_show():
+    labels = np.repeat([0, 1, 2], [100, 100, 5])
+    assert (
+        chosen([[("middle", "nowhere", "everywhere")[label]] for label in labels], labels[:, None])
+        == "standard"
+    )
+
+
 def test_a_single_patient_shows_nothing():
-    features = np.random.default_rng(0).normal(size=(4, 20, 5))
-    assert augment_for(features, Targets(np.arange(20)[:, None] % 2, 2), np.zeros(20, int)) == "standard"
+    features = np.random.default_rng(0).normal(size=(4, 40, 5))
+    assert augment_for(features, Targets(np.arange(40)[:, None] % 2, 2), np.zeros(40, int)) == "standard"

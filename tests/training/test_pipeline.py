@@ -184,7 +184,7 @@ def test_a_model_of_colour_gets_one_gate_against_swapped_red_and_blue(tmp_path):
     frames = [cv2.imread(str(path)) for path in find_images([tmp_path / "site"])]
     for model in ("m", "tuned"):
         classifier = Classifier.load(tmp_path / model)
-        assert len(classifier.familiarity.gates) == 1
+        assert (len(classifier.familiarity.gates), classifier.familiarity.foreign_gates) == (1, [])
         assert {each.status for each in classifier.predict_many(frames, channels="rgb")} == {"unfamiliar"}
         as_told = classifier.predict_many(frames, channels="bgr")
         assert np.mean([each.status == "unfamiliar" for each in as_told]) < 0.1

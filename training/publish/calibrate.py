@@ -189,6 +189,4 @@ def _with_checks(
     scores = summarise(samples)
     groups = data.survey.clusters[rows]
     model = with_familiarity(model, samples, scores, groups, progress, foreign)
-    return refusing_swapped_colours(
-        model, classifier, samples, scores.summaries, groups, options.read, progress
-    )
+    return refusing_swapped_colours(model, classifier, samples, scores, groups, options.read, progress)

@@ -56,6 +56,8 @@ def _members(plan: Plan, start: Model | None) -> str:
     elif complements:
         sizes += f", and the complements see {complements[0].input.size} px"
     sentences = [f"{_METHODS[plan.method]} `{primary.backbone}`.", f"{sizes}."]
+    if plan.chooses_augment:
+        sentences.append(f"Training chose the augmentation `{primary.augment}`.")
     for number, expert in enumerate(plan.experts, start=1):
         sentences.append(f"Expert {number} is a frozen `{expert.backbone}` at {expert.input.size} px.")
     if start:

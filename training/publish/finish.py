@@ -38,7 +38,7 @@ def publish(job: Job, trained: Trained, given: Settings, folder: Path, overwrite
         model, job.data, _options(job), _out_of_fold(job, trained), job.progress
     )
     summary = _summarise(job, model, answers)
-    card = model_card(model, given, job.plan, summary, job.start.model if job.start else None)
+    card = model_card(model, given, trained.trainer.plan, summary, job.start.model if job.start else None)
     if trained.experts:  # before the model, since a run that has its model is never taken up again
         summary = replace(
             summary, doubtful_labels=write_doubts(_doubts(job, trained, scores), folder, overwrite)

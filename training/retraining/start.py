@@ -13,6 +13,7 @@ from cel_edge.datasets.findings import finding_key
 from cel_edge.errors import ModelError, SettingError
 from cel_edge.fitting.fitted import lists_its_training_images
 from cel_edge.model import Model
+from cel_edge.model.familiarity import foreign_gates
 from cel_edge.model.manifest import FINDING_CLASSES
 from cel_edge.progress import Progress
 
@@ -88,7 +89,7 @@ class StartModel:
         """The safeguards that the new model lacks. `seen` marks the images that this one has recognised."""
         manifest = self.model.manifest
         lines = []
-        if manifest.checks and manifest.checks.foreign and settings.foreign is None:
+        if foreign_gates(self.model) and settings.foreign is None:
             lines.append(
                 "The start model was taught to refuse some foreign images, and the new one is not. "
                 "Give them with `foreign=`, here or to cel-edge tune."
