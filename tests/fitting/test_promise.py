@@ -96,6 +96,7 @@ def test_cross_validated_answers_count_as_evidence_and_are_not_reported_as_the_m
     more = Evidence(labels, 100 + np.arange(800), logits.argmax(axis=1), margin(softmax(logits, axis=1)))
     alone, helped = (answers(*draw(4000, 1.6, 2), with_promise(few, 0.95, each)) for each in (None, more))
     assert helped.ok.mean() > alone.ok.mean() + 0.1
+    assert helped.right[helped.ok].mean() > 0.945
     assert helped.head.promise.cross_validated == 800
     assert sum(each.images for each in helped.head.promise.classes) == 40
 
