@@ -61,6 +61,13 @@ def test_what_covers_a_picture_leaves_most_of_it(effect):
     assert 0.005 < covered.mean() < 0.3
 
 
+def test_equalising_spreads_a_flat_picture_and_keeps_its_colour():
+    ramp = torch.linspace(0.45, 0.55, 64).view(1, 1, 64, 1).expand(1, 1, 64, 64)
+    spread = changed(effects.equalise, torch.cat([ramp + 0.1, ramp, ramp], dim=1))
+    assert spread[:, 1].std(dim=(1, 2)).max() > 8 * ramp.std()
+    assert torch.allclose(spread[:, 0] - spread[:, 1], torch.tensor(0.1), atol=1e-5)
+
+
 def test_the_batch_that_was_given_is_not_changed():
     images = torch.full((4, 3, 24, 24), 0.5)
     assert not torch.equal(augment(images, "standard"), images)

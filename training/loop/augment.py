@@ -27,6 +27,7 @@ class _Ranges(NamedTuple):
     exposure: tuple[float, float]
     flip: bool
     only_moved: float = 0.0  # the share of a batch that is moved, and otherwise left as it is
+    equalised: float = 0.0  # of the rest
 
 
 # Without dim, flat copies, a chest model takes an underexposed radiograph for pneumonia.
@@ -36,7 +37,7 @@ _RANGES = {
     "mirror": _STANDARD._replace(flip=True),
     # Turns give variety enough, and colour is evidence here that the other changes would blur.
     "rotate-flip": _Ranges(
-        180, (0.7, 1.1), 0.1, 0.08, 0.25, (-0.25, 0.25), (-0.4, 0.2), flip=True, only_moved=0.5
+        180, (0.7, 1.1), 0.1, 0.08, 0.25, (-0.25, 0.25), (-0.4, 0.2), flip=True, only_moved=0.5, equalised=0.3
     ),
 }
 # The share of a batch that is moved, and the share that changes tone. The rest teach how plain images look.
@@ -58,6 +59,7 @@ def augment(images: Tensor, kind: Augment) -> Tensor:
 def _change(images: Tensor, ranges: _Ranges) -> Tensor:
     # In the order in which they befall a real picture, each with the share of the batch that it changes.
     changes: list[tuple[Callable[[Tensor], Tensor], float]] = [
+        (effects.equalise, ranges.equalised),  # first, since the black corners of a turn would skew it
         (effects.cut_off, 0.25),
         (lambda some: _move(some, ranges), _CHANGED),
         (effects.uneven_light, 0.25),
@@ -72,6 +74,8 @@ def _change(images: Tensor, ranges: _Ranges) -> Tensor:
     ]
     images = images.clone()
     for change, share in changes:
+        if not share:
+            continue
         count = int(share * len(images) + torch.rand(()))  # rounded at random, for small batches
         if count:
             rows = torch.randperm(len(images), device=images.device)[:count]

@@ -96,6 +96,18 @@ def contrast_processing(images: Tensor) -> Tensor:
     return 0.5 + (ground - 0.5) * between(images, 0.5, 1.1) + (images - ground) * between(images, 1.2, 2.6)
 
 
+def equalise(images: Tensor) -> Tensor:
+    """Brightness is spread towards an even histogram, of the picture or of its detail. Colours stay."""
+    brightness = images.mean(dim=1, keepdim=True)
+    ground = _smoothed(brightness, int(torch.randint(4, 12, ())))
+    local = between(images, -1, 1.5).clamp(0, 0.8)
+    levels = ((brightness - local * (ground - 0.5)).clamp(0, 1) * 255).long().flatten(1)
+    counts = torch.zeros(len(images), 256, device=images.device)
+    counts.scatter_add_(1, levels, torch.ones_like(levels, dtype=counts.dtype))
+    even = (counts.cumsum(dim=1) / levels.shape[1]).gather(1, levels).view_as(brightness)
+    return images + (even - brightness) * between(images, 0.2, 1.2).clamp(max=1)
+
+
 def collimate(images: Tensor) -> Tensor:
     """Blades or a round stop close in on the picture. They are mostly black, and sometimes white."""
     across, down = _axes(images)
