@@ -10,7 +10,7 @@ from samples import GROUP, write_set
 
 from cel_edge import Classifier, find_images
 from cel_edge.errors import ModelError, SettingError
-from cel_edge.fitting.fitted import roles
+from cel_edge.fitting.fitted import lists_its_training_images, roles
 from cel_edge.inference.members import Members
 from cel_edge.model import read_model, write_model
 from cel_edge.model.manifest import Reading, Target
@@ -119,6 +119,23 @@ def test_a_model_of_format_1_knows_its_whole_set_beside_another(trained, trainin
     data = job_for(training_set, other_set, group=GROUP, seed=3).data
     _, seen = with_fresh_evidence(data, old, LOGGED)
     assert seen.sum() == sum(model.manifest.training.subsets[0])
+
+
+def test_a_model_of_format_1_that_trains_on_its_own_set_again_lists_its_images(
+    trained, training_set, tmp_path
+):
+    model = read_model(trained)
+    write_model(model.changed(replace(model.manifest, fitted=None), {}), "", tmp_path / "start", False)
+    train(
+        training_set,
+        tmp_path / "m",
+        start_from=tmp_path / "start",
+        group=GROUP,
+        epochs=1,
+        complements=0,
+        **QUICK,
+    )
+    assert lists_its_training_images(read_model(tmp_path / "m"))
 
 
 def test_the_crop_is_kept_and_the_intended_use_only_with_the_classes(trained, tmp_path, caplog):

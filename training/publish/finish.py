@@ -101,9 +101,20 @@ def _options(job: Job) -> Options:
         read=settings.read_options,
         device="auto" if job.device.type == "cuda" else "cpu",
         threads=settings.threads,
-        inherited=job.start.model if job.start else None,
+        inherited=_inherited(job),
         fresh=np.full(len(job.seen), job.has_fresh_evidence),
     )
+
+
+def _inherited(job: Job) -> Model | None:
+    """The start model, unless its images are this run's own.
+
+    One of format 1 lists none, and recognises them only when its whole set is given again.
+    """
+    if job.start is None:
+        return None
+    whole_set_again = job.start.model.manifest.fitted is None and job.seen.any() and job.has_fresh_evidence
+    return None if whole_set_again else job.start.model
 
 
 def _classifier(job: Job, model: Model) -> Classifier:
