@@ -31,7 +31,7 @@ _LARGEST_EXPERT = 224
 # Peak learning rates, by what the weights start from.
 _RANDOM_RATE = 3e-3
 _PRETRAINED_RATE = 4e-4
-_SPARED_RATE = 6e-4  # of the last layers, where the early ones have less
+_GRADED_RATE = 6e-4  # of the last layers, where the early ones have less
 _CONTINUED_RATE = 2e-4
 _COMPLEMENT_RATE = 0.6  # of the primary's
 
@@ -208,9 +208,11 @@ def _primary(
     paper = settings.recipe == "paper"
     pretrained = backbone != SMALL_CNN and settings.weights != RANDOM_WEIGHTS
     spared = pretrained and not (paper or settings.primary)
+    # The early layers learned on colour photographs. On radiographs they need the whole rate to adapt.
+    graded = spared and spec.channels == 3
     if pretrained:
         epochs = _epochs(36_000, images, least=5, most=40)
-        rate = _SPARED_RATE if spared else _PRETRAINED_RATE
+        rate = _GRADED_RATE if graded else _PRETRAINED_RATE
     else:
         epochs = _epochs(1_000_000, images, least=15, most=60)
         rate = _RANDOM_RATE
@@ -226,7 +228,7 @@ def _primary(
         frozen=settings.freeze or ("stem" if spared else "none"),
         dropout=_DROPOUT if spared else None,
         classifier_rate=_CLASSIFIER_RATE if spared else 1.0,
-        early_rate=_EARLY_RATE if spared else 1.0,
+        early_rate=_EARLY_RATE if graded else 1.0,
         judged_share=1.0 if paper else _JUDGED_SHARE,
     )
 

@@ -144,3 +144,8 @@ def test_every_setting_is_a_typed_keyword_and_an_option(run):
     }
     text = run("train", "--help").stdout
     assert text.index("Common options:") < text.index("--expert") < text.index("The members:")
+
+
+def test_only_in_colour_do_the_early_layers_learn_more_slowly():
+    assert [each.early_rate for each in plan(colour=True).networks] == [0.25, 0.25]
+    assert [each.early_rate for each in plan(colour=False).networks] == [1, 1]
