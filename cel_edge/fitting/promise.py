@@ -27,8 +27,6 @@ _AIM_FROM_RATE = 0.95  # whoever asks for less wants more answers
 _LEAST_PATIENTS = 5
 _LEAST_CERTAINTY = 0.2  # a toss-up is never ok, however well the easy images make up for it
 _CLASS_SLACK = 2  # one class, or one label, may have this many times the errors that the promise allows
-# The experts alone err more than the whole model does at the same certainty, which is itself a caution.
-_STANDARD_ERRORS_WITH_EXPERTS = 0.5
 
 
 @dataclass(frozen=True)
@@ -78,8 +76,7 @@ def fit_promise(answers: Answers, rate: float, cross_validated: Evidence | None 
     floor = _LEAST_CERTAINTY
     if head.name is None and rate >= _AIM_FROM_RATE:
         floor = max(floor, _bar_for_aim(evidence))
-    caution = _STANDARD_ERRORS_WITH_EXPERTS if cross_validated and head.name is None else 1.0
-    bars = fit_bars(evidence, classes, rate, floor, each_label=head.name is not None, caution=caution)
+    bars = fit_bars(evidence, classes, rate, floor, each_label=head.name is not None)
     if cross_validated and _contradicted(answers, own.certainty >= bars[own.said], rate):
         evidence = own
         bars = np.maximum(bars, fit_bars(own, classes, rate, floor, each_label=head.name is not None))
@@ -111,15 +108,12 @@ def _contradicted(answers: Answers, ok: Mask, rate: float) -> bool:
     return False
 
 
-def fit_bars(
-    evidence: Evidence, classes: int, rate: float, floor: float, each_label: bool, caution: float = 1.0
-) -> Floats:
+def fit_bars(evidence: Evidence, classes: int, rate: float, floor: float, each_label: bool) -> Floats:
     """For each label, the least certainty that is ok, or infinity.
 
-    With `each_label`, the results of each label must keep the promise by themselves. `caution` is
-    the number of standard errors that are added to a rate of error.
+    With `each_label`, the results of each label must keep the promise by themselves.
     """
-    judge = _Judge(evidence, rate, caution)
+    judge = _Judge(evidence, rate)
     # Half a patient of the rarest class, missed, must fit within the promise. Fewer cannot show such misses.
     fewest = min(len(np.unique(evidence.patients[evidence.labels == label])) for label in range(classes))
     if 0.5 / (fewest + 1) / classes > 1 - rate:
@@ -136,8 +130,7 @@ def fit_bars(
 
 
 class _Judge:
-    def __init__(self, evidence: Evidence, rate: float, caution: float = 1.0) -> None:
-        self._caution = caution
+    def __init__(self, evidence: Evidence, rate: float) -> None:
         self._evidence = evidence
         self._allowed = 1 - rate
         # The promise holds with the classes weighted equally, and as common as they are here.
@@ -162,8 +155,7 @@ class _Judge:
             error = np.maximum(counted, np.cumsum(weights * expected[rows])) / total
             # As `fewest_trials`, for every place at once.
             trials = total**2 / np.cumsum(weights * (weights + 2 * _earlier_of_patient(weights, patients)))
-            standard_error = np.sqrt(error * np.maximum(1 - error, 0) / trials)
-            passes &= error + self._caution * standard_error <= self._allowed
+            passes &= error + np.sqrt(error * np.maximum(1 - error, 0) / trials) <= self._allowed
         if not passes.any():
             return np.inf
         last = int(np.flatnonzero(passes)[-1])
