@@ -13,7 +13,7 @@ from cel_edge.errors import SettingError
 from cel_edge.model import read_model
 from cel_edge.model.manifest import PixelInput
 from cel_edge.training import train
-from cel_edge.training.experts import features
+from cel_edge.training.experts import features, fit
 from cel_edge.training.export.expert_graphs import ExpertGraph, ExpertHeatmap
 from cel_edge.training.networks.expert import Expert, Head, build_encoder
 from cel_edge.training.publish import finish
@@ -178,3 +178,22 @@ def test_weights_that_cannot_be_fetched_stop_the_run_before_any_training(small_s
     with pytest.raises(SettingError, match=r"no network.*`expert=` none"):
         train(small_set, tmp_path / "m", expert="test_vit", **QUICK)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("most", "changed"), [(1500, False), (40, True)])
+def test_the_experts_of_a_large_set_learn_from_changed_copies(
+    tiny_experts, small_set, tmp_path, monkeypatch, most, changed
+):
+    seen = {False: [], True: []}
+    real = fit._pixels
+
+    def watched(trainer, plan, asked, rows):
+        seen[False].append(real(trainer, plan, False, rows))
+        seen[True].append(real(trainer, plan, asked, rows))
+        np.testing.assert_array_equal(real(trainer, plan, asked, rows), seen[True][-1])
+        return seen[True][-1]
+
+    monkeypatch.setattr(fit, "_pixels", watched)
+    monkeypatch.setattr(fit, "_MOST_ON_CPU", most)
+    train(small_set, tmp_path / "m", expert=EXPERTS[0], augment="standard", **QUICK | {"epochs": 1})
+    assert np.array_equal(np.concatenate(seen[False]), np.concatenate(seen[True])) != changed

@@ -6,12 +6,16 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from cel_edge.arrays import Indices, Logits
 from cel_edge.errors import TrainingError
+from cel_edge.images import Pixels
 
 from ..algorithm import site_repeats
+from ..loop.augment import augment
 from ..loop.fit import Trainer
+from ..networks.backbones import to_images
 from ..networks.expert import Encoder, Expert, Head
 from ..plan import ExpertPlan
 from .features import cached_features
@@ -50,11 +54,14 @@ def fit_experts(
     chosen = choose_images(targets, sites, ease, most, trainer.plan.seed)
     rows = trainer.train[chosen]
     margins = targets.margins(primary)[chosen]
+    # A head that knows only clean pictures reads another device's tone and framing as disease. Changed ones
+    # cure that, and a set with images to spare can afford what they cost in evidence.
+    changed = targets.heads == 1 and len(trainer.train) > _MOST_ON_CPU
 
     fitted = []
     plans = zip(trainer.plan.experts, starts, strict=True)
     for member, (plan, start) in enumerate(plans, start=len(trainer.plan.networks)):
-        pixels = partial(trainer.feed.cache.read, plan.input)
+        pixels = partial(_pixels, trainer, plan, changed)
         features = cached_features(
             start.encoder, member, rows, pixels, device, trainer.workspace, trainer.progress
         )
@@ -66,3 +73,17 @@ def fit_experts(
         head, out_of_fold = fit_head(features, targets[chosen], emphasis, patients[chosen], start.head)
         fitted.append(FittedExpert(Expert(start.encoder, head), plan, rows, out_of_fold))
     return fitted
+
+
+def _pixels(trainer: Trainer, plan: ExpertPlan, changed: bool, rows: Indices) -> Pixels:
+    """The changes follow from the seed and the rows, so that a resumed run makes the same."""
+    pixels = trainer.feed.cache.read(plan.input, rows)
+    if not changed:
+        return pixels
+    rng = np.random.default_rng([trainer.plan.seed, rows[0]])
+    order = rng.permutation(len(rows))  # `augment` takes a batch in random order
+    with torch.random.fork_rng([]):
+        torch.manual_seed(rng.integers(2**62))
+        images = augment(to_images(torch.from_numpy(pixels[order])), trainer.plan.primary.augment)
+    changed_pixels: Pixels = (images * 255).round().byte().permute(0, 2, 3, 1).numpy()[np.argsort(order)]
+    return changed_pixels
