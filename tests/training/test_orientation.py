@@ -1,8 +1,10 @@
-"""The choice of augmentation, with a picture's own pixels for its features."""
+"""The choice of augmentation, mostly with a picture's own pixels for its features."""
 
+import cv2
 import numpy as np
 import pytest
 
+from cel_edge.training import train
 from cel_edge.training.orientation import augment_for
 from cel_edge.training.targets import Targets
 
@@ -71,3 +73,16 @@ def test_a_small_class_forbids_the_mirror_since_its_side_might_not_show():
 def test_a_single_patient_shows_nothing():
     features = np.random.default_rng(0).normal(size=(4, 40, 5))
     assert augment_for(features, Targets(np.arange(40)[:, None] % 2, 2), np.zeros(40, int)) == "standard"
+
+
+def test_training_keeps_left_and_right_apart_and_says_so_in_the_card(tiny_experts, tmp_path, caplog):
+    rng = np.random.default_rng(0)
+    for side, place in (("left", np.s_[:, :20]), ("right", np.s_[:, -20:])):
+        (tmp_path / "set" / side).mkdir(parents=True)
+        for number in range(24):
+            picture = rng.integers(0, 128, (56, 56, 3), np.uint8)
+            picture[place] += 120
+            cv2.imwrite(str(tmp_path / "set" / side / f"{number}.png"), picture)
+    train(tmp_path / "set", tmp_path / "m", size=64, complements=0, epochs=1, device="cpu", threads=1)
+    assert "in a mirror and when turned" in caplog.text
+    assert "chose the augmentation `standard`" in (tmp_path / "m" / "README.md").read_text("utf-8")

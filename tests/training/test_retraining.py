@@ -126,15 +126,7 @@ def test_a_model_of_format_1_that_trains_on_its_own_set_again_lists_its_images(
 ):
     model = read_model(trained)
     write_model(model.changed(replace(model.manifest, fitted=None), {}), "", tmp_path / "start", False)
-    train(
-        training_set,
-        tmp_path / "m",
-        start_from=tmp_path / "start",
-        group=GROUP,
-        epochs=1,
-        complements=0,
-        **QUICK,
-    )
+    train(training_set, tmp_path / "m", start_from=tmp_path / "start", epochs=1, complements=0, **QUICK)
     assert lists_its_training_images(read_model(tmp_path / "m"))
 
 
